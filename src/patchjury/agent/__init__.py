@@ -1,0 +1,1 @@
+"""One loop, and the roles that run in it."""

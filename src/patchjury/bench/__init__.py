@@ -1,0 +1,1 @@
+"""Benchmarks: the only layer that holds reference patches and hidden tests."""

@@ -1,0 +1,104 @@
+"""What a run produced."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from patchjury.core.grade import Grade
+from patchjury.core.issue import Issue
+from patchjury.core.patch import Patch
+from patchjury.core.rubric import Rubric
+from patchjury.core.transcript import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One candidate: a solver's work, or a patch that the user gave."""
+
+    id: str
+    status: str
+    """finished, step_limit, time_limit, cost_limit, context_limit, no_answer, refused, error,
+    interrupted, or given."""
+    patch: Patch = field(default_factory=Patch)
+    patch_path: Path | None = None
+    """None where nothing changed."""
+    grade: Grade | None = None
+    source: str = ""
+    """The model that made it, or the name that the user gave."""
+    steps: int = 0
+    usage: Usage = field(default_factory=Usage)
+    left_out: tuple[str, ...] = ()
+    """By-products that the patch does not hold."""
+    repaired: bool = False
+    error: str | None = None
+
+    @property
+    def score(self) -> float | None:
+        return self.grade.score if self.grade else None
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether `resume` would go on with it."""
+        return self.status in ("error", "interrupted")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "status": self.status,
+            "patch": str(self.patch_path) if self.patch_path else None,
+            "score": self.score,
+            "accepted": bool(self.grade and self.grade.accepted),
+            "source": self.source,
+            "steps": self.steps,
+            "usage": asdict(self.usage),
+            "left_out": list(self.left_out),
+            "repaired": self.repaired,
+            "error": self.error,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    run: Path | None
+    """The run folder. Grading alone makes none."""
+    repo: Path | None
+    issue: Issue
+    attempts: tuple[Attempt, ...]
+    winner: Attempt | None = None
+    """The best candidate, whether or not it is accepted."""
+    accepted: bool = False
+    reason: str = ""
+    """Why the winner won."""
+    rubric: Rubric | None = None
+    usage: Mapping[str, Usage] = field(default_factory=dict)
+    """By role."""
+    error: str | None = None
+    """Why the job could not finish."""
+    applied: bool = False
+
+    @property
+    def grades(self) -> list[Grade]:
+        return [attempt.grade for attempt in self.attempts if attempt.grade]
+
+    @property
+    def cost_usd(self) -> float | None:
+        return sum(self.usage.values(), Usage()).cost_usd
+
+    @property
+    def exit_status(self) -> int:
+        return 3 if self.error else 0 if self.accepted else 1
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "run": str(self.run) if self.run else None,
+            "patch": str(self.winner.patch_path) if self.winner and self.winner.patch_path else None,
+            "accepted": self.accepted,
+            "cost_usd": self.cost_usd,
+            "attempts": [attempt.to_dict() for attempt in self.attempts],
+            "winner": self.winner.id if self.winner else None,
+            "reason": self.reason,
+            "usage": {role: asdict(usage) for role, usage in self.usage.items()},
+            "applied": self.applied,
+            "error": self.error,
+        }

@@ -1,0 +1,154 @@
+"""The weighted checklist for one issue, and its file format."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from patchjury.core.errors import InputError
+from patchjury.core.text import read_text
+
+FORMAT_VERSION = 1
+MAX_RUBRIC_BYTES = 1_000_000
+MAX_ITEMS = 200
+MUST_HAVE = 3
+AXES = ("file_change", "spec_alignment", "integrity", "runtime")
+_WEIGHTS = {spelling: weight for weight in (1, 2, 3) for spelling in (f"{weight}", f"{weight}.0")}
+
+
+@dataclass(frozen=True, slots=True)
+class RubricItem:
+    id: str
+    description: str
+    weight: int
+    """1 nice to have, 2 important, 3 must have."""
+    axis: str = "spec_alignment"
+
+    def __post_init__(self) -> None:
+        if self.weight not in (1, 2, 3):
+            raise InputError(f"item {self.id} has the weight {self.weight!r}, but a weight is 1, 2 or 3")
+
+
+@dataclass(frozen=True, slots=True)
+class Rubric:
+    items: tuple[RubricItem, ...]
+    task_summary: str = ""
+    underlying_bug: str = ""
+    facts: tuple[str, ...] = ()
+    """What the author found that a judge cannot see in a diff: callers, existing tests, defaults."""
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.items) <= MAX_ITEMS:
+            raise InputError(f"it has {len(self.items)} items, but a rubric has from 1 to {MAX_ITEMS}")
+        name, count = Counter(item.id.casefold() for item in self.items).most_common(1)[0]
+        if count > 1:
+            spelling = next(item.id for item in self.items if item.id.casefold() == name)
+            raise InputError(f"{count} items have the id {spelling}, but each needs its own")
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Rubric":
+        return cls.parse(read_text(Path(path), "rubric", MAX_RUBRIC_BYTES), f"The rubric {path}")
+
+    @classmethod
+    def parse(cls, text: str, name: str = "The rubric") -> "Rubric":
+        """Read YAML or JSON. Raises InputError, naming the item at fault."""
+        try:
+            return cls.from_dict(yaml.load(text, _Loader))
+        except RecursionError:
+            raise InputError(f"{name} is nested too deeply.") from None
+        except yaml.YAMLError as error:
+            raise InputError(f"{name} is not valid YAML: {' '.join(str(error).split())}") from None
+        except InputError as error:
+            raise InputError(f"{name} is not valid: {error}.") from None
+
+    @classmethod
+    def from_dict(cls, data: object) -> "Rubric":
+        top = _fields(data or {}, "the top level")
+        if (version := _text(top, "format_version", "the top level")) not in ("", str(FORMAT_VERSION)):
+            raise InputError(f"it has format version {version}; upgrade patchjury to read it")
+        if "axes" not in top:
+            raise InputError("it has no `axes`, the key that holds the lists of items")
+        if stray := [key for key in top if key.endswith("_rubrics")]:
+            raise InputError(f"`{stray[0]}` belongs under `axes`")
+        metadata = _fields(top.get("metadata") or {}, "`metadata`")
+        facts = metadata.get("facts") or []
+        if not isinstance(facts, list) or not all(isinstance(fact, str) for fact in facts):
+            raise InputError("`metadata.facts` must be a list of sentences")
+        return cls(
+            read_items(top["axes"]),
+            _text(metadata, "task_summary", "`metadata`"),
+            _text(metadata, "underlying_bug", "`metadata`"),
+            tuple(facts),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        metadata = {"task_summary": self.task_summary, "underlying_bug": self.underlying_bug}
+        return {
+            "format_version": FORMAT_VERSION,
+            "metadata": metadata | ({"facts": list(self.facts)} if self.facts else {}),
+            "axes": {
+                f"{axis}_rubrics": [{"id": i.id, "description": i.description, "weight": i.weight} for i in items]
+                for axis, items in self.by_axis().items()
+            },
+        }
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.to_dict(), sort_keys=False, allow_unicode=True, width=100)
+
+    def by_axis(self) -> dict[str, list[RubricItem]]:
+        axes: dict[str, list[RubricItem]] = {}
+        for item in self.items:
+            axes.setdefault(item.axis, []).append(item)
+        return axes
+
+
+def read_items(axes: object) -> tuple[RubricItem, ...]:
+    """Read the lists under `axes`. Any axis name is taken, so a misspelt one loses no items."""
+    items = []
+    for key, entries in _fields(axes or {}, "`axes`").items():
+        if not isinstance(entries or [], list):
+            raise InputError(f"`{key}` must be a list of items")
+        for number, entry in enumerate(entries or [], 1):
+            fields = _fields(entry, f"item {number} of `{key}`")
+            if not (name := _text(fields, "id", f"item {number} of `{key}`")):
+                raise InputError(f"item {number} of `{key}` has no id")
+            if not (description := _text(fields, "description", f"item {name}")):
+                raise InputError(f"item {name} has no description")
+            if (weight := _text(fields, "weight", f"item {name}")) not in _WEIGHTS:
+                raise InputError(f"item {name} has the weight {weight or 'missing'}, but a weight is 1, 2 or 3")
+            items.append(RubricItem(name, description, _WEIGHTS[weight], key.removesuffix("_rubrics")))
+            if len(items) > MAX_ITEMS:
+                raise InputError(f"it has over {MAX_ITEMS} items")
+    return tuple(items)
+
+
+def _fields(value: object, where: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{where} must be a mapping of names to values")
+    return {str(key).strip().lower(): field for key, field in value.items()}
+
+
+def _text(fields: dict[str, Any], key: str, where: str) -> str:
+    value = fields.get(key)
+    if isinstance(value, list | dict):
+        raise InputError(f"`{key}` of {where} must be a single value; put text in quotes")
+    return "" if value is None else str(value).strip()
+
+
+class _Loader(yaml.BaseLoader):
+    """Keeps scalars as written, so the ids `1.10` and `NO` survive, and refuses a key given twice."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        return None if node.style is None and node.value in ("null", "~") else super().construct_scalar(node)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        seen = set()
+        for key, _ in node.value:
+            if key.value.lower() in seen:
+                raise InputError(f"`{key.value}` appears twice (line {key.start_mark.line + 1})")
+            seen.add(key.value.lower())
+        return mapping

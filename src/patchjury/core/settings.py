@@ -1,0 +1,67 @@
+"""Everything that a user can choose. Each field is also a command-line option of the same name."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+
+from patchjury.core.errors import InputError, explain
+
+Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: str | tuple[str, ...] = ()
+    """`PROVIDER:NAME`, or a bare name with `base_url`. Attempts are spread over several."""
+    author_model: str | None = None
+    judge_model: str | None = None
+    base_url: str | None = None
+    effort: Effort | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    """For solvers only, and sent only where it is set."""
+    max_cost: PositiveFloat = 10.0
+    """US dollars for the whole job."""
+    parallel: Annotated[int, Field(ge=1, le=1024)] = 16
+    request_timeout: PositiveFloat = 900.0
+    prompts: Path | None = None
+    """A folder whose files replace the built-in prompts of the same name."""
+    cache: bool = True
+    """Reuse rubrics and verdicts from earlier jobs."""
+
+    verifier: str = "jury"
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    votes: Annotated[int, Field(ge=1, le=25)] = 1
+    exclude: tuple[str, ...] = ()
+    """Patterns, as in `.gitignore`, for paths that reach no sandbox and no model."""
+    attach: tuple[str, ...] = ()
+    """Files or URLs to add to the issue."""
+
+    k: Annotated[int, Field(ge=1, le=1024)] = 4
+    early_stop: bool = True
+    repair: bool = True
+    max_steps: PositiveInt = 250
+    max_time: PositiveFloat = 3600.0
+    """Seconds for one attempt."""
+    command_timeout: PositiveFloat = 120.0
+    sandbox: str = "auto"
+    image: str | None = None
+    network: bool = False
+    setup: str | None = None
+    test: str | None = None
+
+    @classmethod
+    def checked(cls, **options: Any) -> "Settings":
+        """Build from a user's options, raising InputError for a wrong one."""
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            raise InputError(f"Bad option: {explain(error)}.") from None
+
+    def replace(self, **changes: Any) -> "Settings":
+        return self.model_copy(update=changes)
+
+    @property
+    def solver_models(self) -> tuple[str, ...]:
+        return (self.model,) if isinstance(self.model, str) else self.model

@@ -1,0 +1,83 @@
+"""Text on its way in from files and out to models, logs and terminals."""
+
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+
+from patchjury.core.errors import InputError
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SECRET_NAME = re.compile(r"API_?KEY|TOKEN$|SECRET|PASSWORD")
+
+
+def read_bytes(path: Path, what: str, limit: int) -> bytes:
+    """Read a user's file, refusing one of over `limit` bytes before it fills memory."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the {what} {path}: {error.strerror}.") from None
+    if len(data) > limit:
+        raise InputError(f"The {what} {path} is over the limit of {limit / 1e6:g} MB.")
+    return data
+
+
+def decode(data: bytes, what: str) -> str:
+    """Turn a user's UTF-8 bytes into text with LF line ends."""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"The {what} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+    if "\0" in text:
+        raise InputError(f"The {what} holds NUL bytes, so it is not UTF-8 text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, what: str, limit: int) -> str:
+    return decode(read_bytes(path, what, limit), f"{what} {path}")
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep the start and the end of a long text, and say how much is missing."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters cut ...]\n{text[-half:]}"
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which file names and JSON can hold but UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], well_formed(text).replace("\r\n", "\n"))
+
+
+def secret_values() -> list[str]:
+    """The keys and tokens in this process's environment. Short values are placeholders."""
+    return [value for name, value in os.environ.items() if len(value) >= 8 and _SECRET_NAME.search(name)]
+
+
+def redact(text: str, secrets: list[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[redacted]")
+    return text
+
+
+def digest(*parts: object) -> str:
+    """A stable name for JSON-like values and bytes."""
+    encoded = json.dumps(parts, sort_keys=True, default=lambda data: hashlib.sha256(data).hexdigest())
+    return hashlib.sha256(encoded.encode()).hexdigest()[:32]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"

@@ -1,0 +1,134 @@
+"""The entries of a conversation with a model. They are stored, shown and sent from these same values."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from patchjury.core.image import Image
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    requests: int = 0
+    input_tokens: int = 0
+    """Includes the two cache counts."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float | None = 0.0
+    """None where any of the requests went to a model with no known price."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.requests + other.requests,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            None if self.cost_usd is None or other.cost_usd is None else self.cost_usd + other.cost_usd,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON as the model wrote it, which may be broken."""
+
+
+# Entries compare by identity, so that their wire form can be remembered without hashing their text.
+@dataclass(frozen=True, eq=False)
+class Instructions:
+    """The system prompt. It opens a context: the model sees nothing that came before it."""
+
+    text: str
+    tools: tuple[ToolSpec, ...] = ()
+    kind: Literal["instructions"] = "instructions"
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    text: str
+    images: tuple[Image, ...] = ()
+    shared: bool = False
+    """Other conversations start the same way up to here, so a provider should cache it."""
+    kind: Literal["prompt"] = "prompt"
+
+
+@dataclass(frozen=True, eq=False)
+class Reply:
+    model: str
+    text: str = ""
+    thinking: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    finish: Literal["complete", "cut_off", "refused"] = "complete"
+    usage: Usage = Usage()
+    is_summary: bool = False
+    """Notes written to open the next context, not a step of the work."""
+    native: Any = None
+    """The provider's own form, whose signed reasoning must go back untouched."""
+    kind: Literal["reply"] = "reply"
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    call_id: str
+    tool: str
+    text: str
+    images: tuple[Image, ...] = ()
+    failed: bool = False
+    kind: Literal["observation"] = "observation"
+
+
+@dataclass(frozen=True, eq=False)
+class Stop:
+    reason: str
+    kind: Literal["stop"] = "stop"
+
+
+Entry = Instructions | Prompt | Reply | Observation | Stop
+
+
+def usage_of(entries: Iterable[Entry]) -> Usage:
+    return sum((entry.usage for entry in entries if isinstance(entry, Reply)), Usage())
+
+
+def as_log(entries: Iterable[Entry]) -> list[tuple[str, str]]:
+    """A conversation as (heading, text) pairs: PROMPT, THOUGHT, ACTION, OBSERVATION, SUMMARY and STOP."""
+    log = []
+    for entry in entries:
+        match entry:
+            case Reply(is_summary=True):
+                log.append(("SUMMARY", entry.text))
+            case Reply():
+                log += [("THOUGHT", text) for text in (entry.thinking, entry.text) if text.strip()]
+                log += [("ACTION", describe_call(call)) for call in entry.calls]
+            case Prompt() | Observation():
+                pictures = "".join(f"\n[picture: {image.name}]" for image in entry.images)
+                log.append((entry.kind.upper(), entry.text + pictures))
+            case Stop():
+                log.append(("STOP", entry.reason))
+    return log
+
+
+def describe_call(call: ToolCall) -> str:
+    """A call as a person would write it: the command and path first, then each other argument."""
+    try:
+        arguments = dict(json.loads(call.arguments))
+    except (ValueError, TypeError, RecursionError):
+        return f"{call.name} {call.arguments}"
+    lead = [str(arguments.pop(key)) for key in ("command", "pattern", "path") if arguments.get(key)]
+    rest = [
+        f"{key}:\n{value}" if isinstance(value, str) and "\n" in value else f"{key}: {json.dumps(value)}"
+        for key, value in arguments.items()
+    ]
+    return "\n".join([" ".join([f"{call.name}:", *lead]), *rest])

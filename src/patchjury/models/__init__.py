@@ -1,0 +1,1 @@
+"""Requests to models: retries, limits and cost."""

@@ -1,0 +1,1 @@
+"""Isolated shells: bubblewrap, containers and the bare host."""
