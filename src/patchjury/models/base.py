@@ -1,0 +1,33 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from patchjury.core.transcript import Entry, Reply
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    agent: str
+    context: Sequence[Entry]
+    """Instructions first, which also name the tools."""
+    one_off: bool = False
+    """No later turn is expected, so only the shared prefix is worth the price of caching."""
+    temperature: float | None = None
+
+
+class Model(Protocol):
+    name: str
+
+    @property
+    def context_window(self) -> int | None: ...
+
+    @property
+    def charges_to_cache(self) -> bool:
+        """Whether requests with a shared prefix should wait until one has put it in the provider's cache."""
+        ...
+
+    async def ask(self, request: Request) -> Reply:
+        """Raises ModelError once retries cannot help."""
+        ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,45 @@
+"""One cost limit for requests that run side by side."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from patchjury.core.errors import BudgetError
+from patchjury.core.transcript import Usage
+
+
+class Budget:
+    """A price is known only afterwards, so requests in flight count at the dearest seen for their role."""
+
+    def __init__(self, limit_usd: float, spent: Mapping[str, Usage] | None = None) -> None:
+        self.limit_usd = limit_usd
+        self.by_role = dict(spent or {})
+        self.spent_usd = sum(usage.cost_usd or 0 for usage in self.by_role.values())
+        self._dearest: dict[str, float] = {}
+        self._in_flight: list[str] = []
+        self._settled = asyncio.Event()
+
+    @asynccontextmanager
+    async def permit(self, role: str, keep_back: float = 0) -> AsyncIterator[None]:
+        """Wait until a request fits, leaving a share of the limit untouched. Raises BudgetError."""
+        while True:
+            # Where money is kept back, this request must fit as well as start.
+            room = self.limit_usd * (1 - keep_back) - self.spent_usd
+            room -= self._dearest.get(role, 0) if keep_back else 0
+            if room <= 0:
+                raise BudgetError(f"The cost limit of ${self.limit_usd:g} is reached. Raise --max-cost.")
+            if room > sum(self._dearest.get(other, 0) for other in self._in_flight):
+                break
+            self._settled.clear()
+            await self._settled.wait()
+        self._in_flight.append(role)
+        try:
+            yield
+        finally:
+            self._in_flight.remove(role)
+            self._settled.set()
+
+    def charge(self, role: str, usage: Usage) -> None:
+        self.by_role[role] = self.by_role.get(role, Usage()) + usage
+        self.spent_usd += usage.cost_usd or 0
+        self._dearest[role] = max(self._dearest.get(role, 0), usage.cost_usd or 0)

@@ -1,0 +1,56 @@
+"""Which model fills each role."""
+
+import os
+from urllib.parse import urlsplit
+
+from patchjury.core.errors import InputError
+from patchjury.core.settings import Settings
+
+# Solver, author, judge. The rubric decides how well we pick, so its author is the strongest.
+_DEFAULTS = {
+    "ANTHROPIC_API_KEY": ("anthropic:claude-sonnet-5-6", "anthropic:claude-opus-5-6", "anthropic:claude-haiku-5-5"),
+    "OPENAI_API_KEY": ("openai:gpt-6.2-sol", "openai:gpt-6.2-sol", "openai:gpt-6-luna"),
+    "GOOGLE_API_KEY": ("google:gemini-4-argon", "google:gemini-4-argon", "google:gemini-3.8-flash"),
+}
+_DEFAULTS["GEMINI_API_KEY"] = _DEFAULTS["GOOGLE_API_KEY"]
+
+
+def is_configured(settings: Settings) -> bool:
+    return bool(settings.model or settings.base_url or any(map(os.environ.get, _DEFAULTS)))
+
+
+def with_models(settings: Settings) -> Settings:
+    """Name a model for every role. Raises InputError where there is nothing to choose from."""
+    if settings.base_url:
+        _check_url(settings.base_url)
+    defaults = next((names for key, names in _DEFAULTS.items() if os.environ.get(key)), None)
+    if settings.model:
+        solver = author = judge = settings.solver_models[0]
+    elif defaults and not settings.base_url:
+        solver, author, judge = defaults
+    elif named := settings.author_model or settings.judge_model:
+        solver = author = judge = named
+    elif settings.base_url:
+        raise InputError("--base-url needs --model NAME, the model's name on that server.")
+    else:
+        raise InputError(
+            "No model is configured. Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY, "
+            "or pass --base-url URL --model NAME for an OpenAI-compatible server."
+        )
+    return settings.replace(
+        model=settings.solver_models or (solver,),
+        author_model=settings.author_model or author,
+        judge_model=settings.judge_model or judge,
+    )
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        well_formed = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        well_formed = False
+    if not well_formed:
+        raise InputError("--base-url must be an http or https URL, such as http://localhost:8000/v1.")
+    if parts.password:
+        raise InputError("--base-url is saved with the run, so put its credential in PATCHJURY_API_KEY.")

@@ -1,0 +1,181 @@
+"""A model behind a provider's API, with our retries."""
+
+import asyncio
+import os
+import random
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any, cast
+
+from pydantic_ai import direct, models, providers
+from pydantic_ai import exceptions as ai
+from pydantic_ai.settings import ModelSettings
+
+from patchjury.core.errors import ContextFullError, InputError, ModelError
+from patchjury.core.settings import Settings
+from patchjury.core.text import one_line, redact, secret_values
+from patchjury.core.transcript import Reply
+from patchjury.models.base import Request
+from patchjury.models.throttle import Throttle
+from patchjury.models.wire import Translator
+
+TRIES = 9
+_TRIES_WHEN_NEVER_REACHED = 3
+_LONGEST_BACKOFF = 15.0
+_LONGEST_RETRY_AFTER = 300.0
+_TOO_LONG = re.compile(
+    r"context[ _-]?(length|size|window|limit)|(prompt|input|request) (is )?too (long|large)|too many (\w+ )?tokens"
+    r"|maximum (number of|prompt|model) |max_model_len|reduce the length|too many images|too much media",
+    re.IGNORECASE,
+)
+_NO_VISION = re.compile(r"image|vision|multimodal", re.IGNORECASE)
+_HOPELESS = (ai.ModelAuthenticationError, ai.ModelNotFoundError, ai.ModelQuotaExceededError)
+_PROTOCOLS = ("anthropic", "google", "openai", "openai-chat")
+
+# Dropping an option that a model lacks is what we want, and no news to the user.
+warnings.filterwarnings("ignore", category=ai.UnsupportedSettingWarning)
+
+
+class ProviderModel:
+    def __init__(self, name: str, settings: Settings, throttle: Throttle, note: Callable[[str], None]) -> None:
+        self.name = name
+        self._model = _connect(name, settings.base_url)
+        self._settings = settings
+        self._throttle = throttle
+        self._note = note
+        self._translator = Translator(vision=self._model.profile.get("supports_image_input", True))
+        self._secrets = secret_values()
+        self._reached = False
+        self._hopeless: str | None = None
+        self._refused_options: set[str] = set()
+
+    @property
+    def context_window(self) -> int | None:
+        return self._model.context_window
+
+    @property
+    def charges_to_cache(self) -> bool:
+        return self._model.system in ("anthropic", "openai")
+
+    async def close(self) -> None:
+        await self._model.__aenter__()
+        await self._model.__aexit__(None, None, None)
+
+    async def ask(self, request: Request) -> Reply:
+        failures = 0
+        while True:
+            translator, options = self._translator, self._options(request)
+            try:
+                return await self._send(request, translator, options)
+            except (ai.ModelAPIError, ai.UnexpectedModelBehavior, ai.UserError, TimeoutError) as error:
+                detail = getattr(error, "body", None) or error.__cause__ or error
+                said = one_line(redact(str(detail), self._secrets), 400) or type(error).__name__
+                if self._is_final(error):
+                    self._adapt_or_raise(error, said, request, translator, options)
+                else:
+                    failures += 1
+                    await self._wait_or_raise(error, said, failures)
+
+    async def _send(self, request: Request, translator: Translator, options: dict[str, Any]) -> Reply:
+        messages, parameters = translator.request(request.context)
+        async with self._throttle.slot(), asyncio.timeout(None) as deadline:
+            if self._hopeless:
+                raise ModelError(self._hopeless)
+            deadline.reschedule(asyncio.get_running_loop().time() + self._settings.request_timeout)
+            response = await direct.model_request(
+                self._model,
+                messages,
+                model_settings=cast(ModelSettings, options),
+                model_request_parameters=parameters,
+            )
+        self._reached = True
+        if response.finish_reason == "error":
+            raise ai.UnexpectedModelBehavior("the provider marked its own answer as failed")
+        return translator.reply(self.name, response)
+
+    def _options(self, request: Request) -> dict[str, Any]:
+        options = {
+            # The SDKs would retry even a spent quota, and each on its own schedule.
+            "max_retries": 0,
+            "timeout": self._settings.request_timeout,
+            "cache": {"messages": not request.one_off},
+            "thinking": self._settings.effort,
+            "temperature": request.temperature,
+            "openai_store": False if self._model.system == "openai" else None,
+        }
+        return {key: value for key, value in options.items() if value is not None and key not in self._refused_options}
+
+    @staticmethod
+    def _is_final(error: Exception) -> bool:
+        """Whether the same request would fail the same way."""
+        status = getattr(error, "status_code", 0)
+        if isinstance(error, ai.ModelRateLimitError) or status in (408, 409):
+            return False
+        final = (ai.ModelRequestRejectedError, ai.ModelQuotaExceededError, ai.UserError)
+        return isinstance(error, final) or 300 <= status < 500 or "image input is not supported" in str(error)
+
+    def _adapt_or_raise(
+        self, error: Exception, said: str, request: Request, translator: Translator, options: dict[str, Any]
+    ) -> None:
+        status = getattr(error, "status_code", None)
+        message = f"{self._where} refused the request{f' ({status})' if status else ''}: {said}"
+        if isinstance(error, ai.ModelContextWindowExceededError) or status == 413 or _TOO_LONG.search(said):
+            raise ContextFullError(message) from None
+        shows_pictures = translator.vision and any(getattr(entry, "images", ()) for entry in request.context)
+        if shows_pictures and _NO_VISION.search(said):
+            self._note(f"{self.name} takes no pictures, so it gets a note in their place.")
+            self._translator = Translator(vision=False)
+        elif "temperature" in options and "temperature" in said:
+            self._note(f"{self.name} takes no temperature, so none is sent.")
+            self._refused_options.add("temperature")
+        elif isinstance(error, _HOPELESS) or status in (401, 402, 403, 404):
+            self._hopeless = f"{message} Check the API key, its quota, the model's name and the URL."
+            raise ModelError(self._hopeless) from None
+        else:
+            raise ModelError(message) from None
+
+    async def _wait_or_raise(self, error: Exception, said: str, failures: int) -> None:
+        if isinstance(error, TimeoutError):
+            said = f"no answer in {self._settings.request_timeout:g} s"
+        if getattr(error, "phase", None) != "connect":
+            self._reached = True
+        elif not self._reached and failures >= _TRIES_WHEN_NEVER_REACHED:
+            self._hopeless = f"Cannot reach {self._where}: {said} Check the URL and that the server is running."
+            raise ModelError(self._hopeless) from None
+        status = getattr(error, "status_code", None)
+        if failures >= TRIES:
+            raise ModelError(f"{self._where} failed {TRIES} times, last with {status or 'this'}: {said}") from None
+        retry_after = min(getattr(error, "retry_after", None) or 0, _LONGEST_RETRY_AFTER)
+        if isinstance(error, ai.ModelRateLimitError):
+            self._throttle.back_off(retry_after)
+        pause = max(retry_after, min(2**failures / 8, _LONGEST_BACKOFF) * random.uniform(0.5, 1))
+        if pause >= 4:
+            self._note(f"{self.name}: {status or said}. Trying again in {pause:.0f} s.")
+        await asyncio.sleep(pause)
+
+    @property
+    def _where(self) -> str:
+        return redact(f"{self.name} at {self._model.base_url}", self._secrets)
+
+
+def _connect(name: str, base_url: str | None) -> models.Model:
+    provider, _, bare_name = name.partition(":")
+    try:
+        if not base_url:
+            if not bare_name:
+                raise InputError(f"Name the model as PROVIDER:NAME, such as openai:{name}, or pass --base-url.")
+            return models.infer_model(name)
+        # A provider's own key must never go to another server.
+        key = os.environ.get("PATCHJURY_API_KEY") or "none"
+        if bare_name and provider in _PROTOCOLS:
+            provider_class: Any = providers.infer_provider_class(provider)
+            return models.infer_model(name, lambda _: provider_class(base_url=base_url, api_key=key))
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+        return OpenAIChatModel(name, provider=OpenAICompatibleProvider("server", base_url=base_url, api_key=key))
+    except (ai.UserError, ImportError, ValueError) as error:
+        key_name = re.search(r"\w+_API_KEY", str(error))
+        reason = f"set the {key_name[0]} environment variable." if key_name else one_line(str(error), 300)
+        raise InputError(f"Cannot use the model {name}: {reason}") from None

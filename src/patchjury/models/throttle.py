@@ -1,0 +1,37 @@
+"""One limit on concurrent requests, shared by every role."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+
+class Throttle:
+    """Halves on a rate limit, and regains one place with each answer."""
+
+    def __init__(self, most: int) -> None:
+        self._most = self._allowed = most
+        self._active = 0
+        self._resume_at = 0.0
+        self._freed = asyncio.Condition()
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        async with self._freed:
+            await self._freed.wait_for(lambda: self._active < self._allowed)
+            self._active += 1
+        try:
+            while (pause := self._resume_at - time.monotonic()) > 0:
+                await asyncio.sleep(pause)
+            yield
+            self._allowed = min(self._most, self._allowed + 1)
+        finally:
+            self._active -= 1
+            async with self._freed:
+                self._freed.notify(max(0, self._allowed - self._active))
+
+    def back_off(self, retry_after: float) -> None:
+        # Requests that were already in flight report the same overload, which should count once.
+        if self._active < self._allowed:
+            self._allowed = max(1, self._allowed // 2)
+        self._resume_at = max(self._resume_at, time.monotonic() + retry_after)

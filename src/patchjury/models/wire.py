@@ -1,0 +1,109 @@
+"""Between our transcript and pydantic-ai's messages."""
+
+import base64
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pydantic_ai import messages as ai
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
+
+from patchjury.core.image import Image
+from patchjury.core.text import well_formed
+from patchjury.core.transcript import Entry, Instructions, Observation, Prompt, Reply, ToolCall, Usage
+from patchjury.models.prices import price
+
+
+class Translator:
+    """Remembers each entry's wire form, so a step translates only what is new."""
+
+    def __init__(self, *, vision: bool) -> None:
+        self.vision = vision
+        self._responses: WeakKeyDictionary[Reply, ai.ModelResponse] = WeakKeyDictionary()
+        self._parts: WeakKeyDictionary[Entry, ai.ModelRequestPart] = WeakKeyDictionary()
+
+    def request(self, context: Sequence[Entry]) -> tuple[list[ai.ModelMessage], ModelRequestParameters]:
+        instructions = context[0]
+        assert isinstance(instructions, Instructions)
+        messages: list[ai.ModelMessage] = []
+        parts: list[ai.ModelRequestPart] = []
+        for entry in context:
+            if isinstance(entry, Prompt | Observation):
+                parts.append(self._parts.get(entry) or self._parts.setdefault(entry, self._part(entry)))
+            # Providers refuse an empty turn, so an empty reply is left out.
+            elif isinstance(entry, Reply) and (entry.calls or entry.text.strip()) and not entry.is_summary:
+                response = self._responses.get(entry) or self._responses.setdefault(entry, _response(entry))
+                messages += [ai.ModelRequest(parts), response]
+                parts = []
+        # Strict mode would make every optional argument required, and we check arguments ourselves.
+        tools = [
+            ToolDefinition(
+                name=tool.name,
+                description=tool.description,
+                parameters_json_schema=dict(tool.parameters),
+                strict=False,
+            )
+            for tool in instructions.tools
+        ]
+        system = [ai.InstructionPart(content=instructions.text)]
+        parameters = ModelRequestParameters(function_tools=tools, instruction_parts=system)
+        return [*messages, ai.ModelRequest(parts)], parameters
+
+    def reply(self, model: str, response: ai.ModelResponse) -> Reply:
+        response.parts = [_well_formed(part) for part in response.parts]
+        counts = response.usage
+        usage = Usage(
+            1, counts.input_tokens, counts.output_tokens, counts.cache_read_tokens, counts.cache_write_tokens
+        )
+        signed = any(
+            isinstance(part, ai.ThinkingPart) or getattr(part, "provider_details", None) for part in response.parts
+        )
+        finish = response.finish_reason
+        return Reply(
+            model,
+            response.text or "",
+            response.thinking or "",
+            tuple(ToolCall(call.tool_call_id, call.tool_name, _arguments(call)) for call in response.tool_calls),
+            "cut_off" if finish == "length" else "refused" if finish == "content_filter" else "complete",
+            replace(usage, cost_usd=None if counts.unmeasured_requests else price(model, usage)),
+            native=ai.ModelMessagesTypeAdapter.dump_python([response], mode="json")[0] if signed else None,
+        )
+
+    def _part(self, entry: Prompt | Observation) -> ai.ModelRequestPart:
+        pictures = [content for image in entry.images for content in self._picture(image)]
+        if isinstance(entry, Observation):
+            text = entry.text if entry.text.strip() else "(no output)"
+            if not self.vision:
+                text, pictures = "\n".join([text, *map(str, pictures)]), []
+            return ai.ToolReturnPart(entry.tool, [text, *pictures] if pictures else text, entry.call_id)
+        extras = [*pictures, ai.CachePoint()] if entry.shared else pictures
+        return ai.UserPromptPart([entry.text, *extras] if extras else entry.text)
+
+    def _picture(self, image: Image) -> list[ai.UserContent]:
+        if not self.vision:
+            return [f"[The picture {image.name} is not shown, because this model cannot take images.]"]
+        return [ai.BinaryContent(base64.b64decode(image.base64), media_type=image.media_type)]
+
+
+def _response(reply: Reply) -> ai.ModelResponse:
+    if reply.native:
+        response = ai.ModelMessagesTypeAdapter.validate_python([reply.native])[0]
+        assert isinstance(response, ai.ModelResponse)
+        return response
+    text = [ai.TextPart(reply.text)] if reply.text.strip() else []
+    return ai.ModelResponse([*text, *(ai.ToolCallPart(c.name, c.arguments, c.id) for c in reply.calls)])
+
+
+def _arguments(call: ai.ToolCallPart) -> str:
+    return json.dumps(call.args) if isinstance(call.args, dict) else call.args or "{}"
+
+
+def _well_formed(part: Any) -> Any:
+    if isinstance(part, ai.TextPart | ai.ThinkingPart):
+        return replace(part, content=well_formed(part.content))
+    if isinstance(part, ai.ToolCallPart):
+        return replace(part, args=well_formed(_arguments(part)), tool_name=well_formed(part.tool_name))
+    return part

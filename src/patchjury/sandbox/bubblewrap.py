@@ -1,0 +1,92 @@
+"""The default on Linux: the host's own programs, read-only, in new namespaces."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from patchjury.core.errors import SetupError
+from patchjury.core.process import complaint, execute
+from patchjury.core.settings import Settings
+from patchjury.sandbox.base import Launch, Mount, Plan
+
+SYSTEM_FOLDERS = tuple(
+    Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "etc", "opt", "nix", "snap", "sys")
+)
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_REMEDY = """AppArmor denies it user namespaces, as Ubuntu does from 23.10 on. Allow them for bubblewrap alone:
+  echo 'abi <abi/4.0>, profile bwrap {bwrap} flags=(unconfined) {{ userns, }}' | sudo tee /etc/apparmor.d/bwrap
+  sudo apparmor_parser -r /etc/apparmor.d/bwrap"""
+_NAMESPACE_REMEDY = """It needs user namespaces. On a host, allow them:
+  sudo sysctl -w user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1
+Inside a container, start that container with --privileged, or pass `--sandbox none` if it is isolation enough."""
+
+
+class Bubblewrap:
+    shows_host = True
+    overlays = False
+
+    def __init__(self, settings: Settings, run_id: str) -> None:
+        if settings.image:
+            raise SetupError("bubblewrap runs no images. Pass `--sandbox docker` or `--sandbox podman`.")
+        if not (program := shutil.which("bwrap")):
+            raise SetupError(
+                "Cannot start the sandbox: `bwrap` is not on PATH. Install bubblewrap "
+                "(`sudo apt-get install bubblewrap`), or pass `--sandbox docker` or `--sandbox podman`."
+            )
+        self._program = program
+
+    async def check(self, scratch: Path, *, network: bool) -> str:
+        lower, upper = scratch / "lower", scratch / "upper"
+        for folder in (lower, upper):
+            folder.mkdir(parents=True, exist_ok=True)
+        # Overlays need bubblewrap 0.11, Linux 5.11 and a file system that suits them, so try one.
+        for lowers in ((lower,), ()):
+            plan = Plan("check", Mount(Path("/check"), upper, lowers=lowers), Path("/"), network=network)
+            result = await execute(*self.launch(plan, ["/bin/sh", "-c", ":"]).argv, env={})
+            if result.returncode == 0:
+                self.overlays = bool(lowers)
+                return f"bubblewrap with {'overlays' if lowers else 'a copy for each attempt (no overlays here)'}"
+        raise SetupError(f"Cannot start the sandbox: {complaint(result)}\n{self._remedy(complaint(result))}")
+
+    def _remedy(self, said: str) -> str:
+        restricted = _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1"
+        if restricted or "uid map: Permission denied" in said or "RTM_NEWADDR" in said:
+            return _APPARMOR_REMEDY.format(bwrap=Path(self._program).resolve())
+        return _NAMESPACE_REMEDY
+
+    def launch(self, plan: Plan, argv: Sequence[str]) -> Launch:
+        # As PID 1, the supervisor cannot be killed from inside, and everything ends when it does.
+        options = ["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"]
+        options += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
+        if plan.network:
+            # systemd keeps the real resolv.conf under /run, which is otherwise left out.
+            resolver = os.path.realpath("/etc/resolv.conf")
+            options += ["--share-net", *(() if resolver.startswith("/etc/") else ("--ro-bind-try", *[resolver] * 2))]
+        return Launch([self._program, *options, *_mounts(plan), *argv], plan.environment, plan.workdir)
+
+    async def finish(self, plan: Plan) -> None:
+        pass
+
+    async def discard(self) -> None:
+        pass
+
+
+def _mounts(plan: Plan) -> Iterator[str]:
+    system = [path for path in SYSTEM_FOLDERS if path.exists()]
+    steps = [
+        (path, ["--symlink", path.readlink()] if path.is_symlink() else ["--ro-bind", path]) for path in system
+    ]
+    steps += [(path, ["--tmpfs"] if path.is_dir() else ["--ro-bind", "/dev/null"]) for path in plan.hidden]
+    steps += [(mount.target, _source(mount)) for mount in (*plan.mounts, plan.repository)]
+    # A mount covers whatever is already under its target, so outer ones go first.
+    for target, option in sorted(steps, key=lambda step: len(step[0].parts)):
+        yield from map(str, [*option, target])
+
+
+def _source(mount: Mount) -> list[str | Path]:
+    if not mount.lowers:
+        return ["--bind" if mount.writable else "--ro-bind", mount.folder]
+    work = mount.folder.with_name(f"{mount.folder.name}.work")
+    work.mkdir(exist_ok=True)
+    return [*(part for lower in mount.lowers for part in ("--overlay-src", lower)), "--overlay", mount.folder, work]

@@ -1,0 +1,95 @@
+"""Docker and Podman: a copy of the repository, mounted at its own path in an image."""
+
+import csv
+import io
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from patchjury.core.errors import SetupError
+from patchjury.core.process import complaint, execute
+from patchjury.core.settings import Settings
+from patchjury.core.text import secret_values
+from patchjury.sandbox.base import Launch, Mount, Plan
+
+DEFAULT_IMAGE = "python:3.13"
+# What package managers need in order to install as root.
+_CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "KILL")
+# An image may activate its environment in .bashrc, behind the usual test for an interactive shell.
+_ACTIVATE = """eval "$(bash -ic 'export -p >&7' 7>&1 >/dev/null 2>&1)"; cd "$workdir" """
+
+
+class Container:
+    shows_host = False
+    overlays = False
+
+    def __init__(self, settings: Settings, run_id: str) -> None:
+        self._name = settings.sandbox
+        if not (engine := shutil.which(self._name)):
+            raise SetupError(f"Cannot start the sandbox: `{self._name}` is not on PATH. Install it first.")
+        self._engine = engine
+        self._image = settings.image or DEFAULT_IMAGE
+        self._prefix = f"patchjury-{run_id}"
+        self._prepared = f"localhost/{self._prefix}" if settings.setup else None
+        # Podman would pass the host's proxy settings, credentials included, into every container.
+        self._extras = ["--http-proxy=false"] if self._name == "podman" else []
+
+    @property
+    def _environment(self) -> dict[str, str]:
+        secrets = secret_values()
+        return {name: value for name, value in os.environ.items() if value not in secrets}
+
+    async def check(self, scratch: Path, *, network: bool) -> str:
+        scratch.mkdir(parents=True, exist_ok=True)
+        argv = self._run(Plan("check", Mount(Path("/check"), scratch), Path("/"), network=network), self._image)
+        result = await execute(*argv, "-c", ":", env=self._environment)
+        if result.returncode == 0:
+            return f"{self._name} with the image {self._image}"
+        said = complaint(result)
+        if "exec format error" in said.lower() or "no matching manifest" in said:
+            remedy = "The image is built for another processor. Use one for this machine, or turn on emulation."
+        elif "daemon" in said and "connect" in said.lower():
+            remedy = f"Start {self._name}, and make sure that your user may talk to it."
+        else:
+            remedy = f"Check that `{self._name} run --rm {self._image} bash -c :` works, or pass another --image."
+        raise SetupError(f"Cannot start the sandbox: {said} {remedy}")
+
+    def launch(self, plan: Plan, argv: Sequence[str]) -> Launch:
+        image = self._image if plan.is_setup or not self._prepared else self._prepared
+        # Under a rootful engine the attempt's files belong to root, and the user could not delete them.
+        root = shlex.quote(str(plan.repository.target))
+        hand_back = f'owner=$(stat -c %u {root}); find {root} ! -uid "$owner" -exec chown -h "$owner" {{}} +'
+        on_start = f"workdir={shlex.quote(str(plan.workdir))}; {_ACTIVATE}; unset workdir"
+        return Launch([*self._run(plan, image), *argv[1:]], self._environment, plan.workdir, on_start, hand_back)
+
+    def _run(self, plan: Plan, image: str) -> list[str]:
+        argv = [self._engine, "run", "--interactive", "--name", f"{self._prefix}-{plan.name}", *self._extras]
+        argv += [] if plan.is_setup else ["--rm"]
+        argv += [] if plan.network else ["--network", "none"]
+        # The engine's log would keep a copy of all output, however large.
+        argv += ["--log-driver", "none", "--no-healthcheck", "--user", "0", "--cap-drop", "ALL"]
+        argv += [f"--cap-add={name}" for name in _CAPABILITIES]
+        argv += ["--security-opt", "no-new-privileges", "--security-opt", "label=disable"]
+        argv += [f"--env={name}={value}" for name, value in plan.environment.items()]
+        for mount in (plan.repository, *plan.mounts):
+            fields = ["type=bind", f"source={mount.folder}", f"target={mount.target}"]
+            csv.writer(row := io.StringIO()).writerow(fields if mount.writable else [*fields, "readonly"])
+            argv += ["--mount", row.getvalue().rstrip("\r\n")]
+        return [*argv, "--entrypoint", "bash", "--", image]
+
+    async def finish(self, plan: Plan) -> None:
+        name = f"{self._prefix}-{plan.name}"
+        try:
+            if plan.is_setup and self._prepared:
+                result = await execute(self._engine, "commit", name, self._prepared, env=self._environment)
+                if result.returncode:
+                    raise SetupError(f"Cannot save the container that --setup prepared: {complaint(result)}")
+        finally:
+            await execute(self._engine, "rm", "--force", name, env=self._environment)
+
+    async def discard(self) -> None:
+        if self._prepared:
+            await execute(self._engine, "rm", "--force", f"{self._prefix}-setup", env=self._environment)
+            await execute(self._engine, "rmi", self._prepared, env=self._environment)

@@ -1,0 +1,66 @@
+"""Where patchjury keeps things, and how it writes them so that a kill tears nothing."""
+
+import fcntl
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_root() -> Path:
+    return platformdirs.user_cache_path("patchjury").resolve()
+
+
+def runs_root() -> Path:
+    return platformdirs.user_state_path("patchjury").resolve() / "runs"
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def write_json(path: Path, value: object) -> None:
+    write_atomically(path, json.dumps(value, indent=1).encode() + b"\n")
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = False) -> Iterator[bool]:
+    """Yield whether we hold the lock on a file or folder. The kernel frees it if we are killed."""
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
+    finally:
+        os.close(descriptor)
+
+
+def open_up(root: Path) -> None:
+    """Give the owner access to every folder: overlays, Go's cache and attempts all leave closed ones."""
+    for parent, folders, _ in os.walk(root):
+        for path in (Path(parent, name) for name in folders):
+            if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                with suppress(OSError):
+                    path.chmod(0o700)
+
+
+def remove_tree(root: Path) -> None:
+    shutil.rmtree(root, ignore_errors=True)
+    if root.exists():
+        open_up(root)
+        shutil.rmtree(root, ignore_errors=True)

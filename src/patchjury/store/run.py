@@ -1,0 +1,186 @@
+"""The run folder. docs/formats.md describes each file."""
+
+import json
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from patchjury.core.errors import InputError
+from patchjury.core.events import AttemptChanged, Event, RubricReady
+from patchjury.core.grade import Grade
+from patchjury.core.image import Image
+from patchjury.core.issue import Issue
+from patchjury.core.patch import Patch
+from patchjury.core.result import Attempt, Result
+from patchjury.core.rubric import Rubric
+from patchjury.core.settings import Settings
+from patchjury.core.transcript import Entry, Reply, Usage, usage_of
+from patchjury.store.files import cache_root, locked, runs_root, write_atomically, write_json
+from patchjury.store.journal import read_entries
+
+FORMAT_VERSION = 1
+MARKER = ".patchjury-run"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        """Open an existing run, by its path or by its name among the default runs."""
+        self.path = (path if path.exists() else runs_root() / path).resolve()
+        if not (self.path / "run.json").is_file():
+            raise InputError(f"{path} is not a run folder: it has no run.json.")
+        manifest = self._read("run.json")
+        if manifest.get("format_version") != FORMAT_VERSION:
+            version = manifest.get("format_version")
+            raise InputError(f"The run {path} has format version {version}. Upgrade patchjury to open it.")
+        self.id: str = manifest["id"]
+        self.command: str = manifest["command"]
+        self.repo = Path(manifest["repo"])
+        self.settings = Settings.checked(**manifest["settings"])
+        self.issue = Issue(manifest["issue"], tuple(Image(**image) for image in manifest["images"]))
+        self.apply: bool = manifest["apply"]
+        self.work = Path(manifest["work"])
+        """The snapshot and the attempts' files. It goes when the run is complete."""
+
+    @classmethod
+    def create(
+        cls, out: Path | None, command: str, repo: Path, issue: Issue, settings: Settings, *, apply: bool
+    ) -> "RunFolder":
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+        path = (out or runs_root() / name).resolve()
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise InputError(f"{path} is not an empty folder. Name a new one, or use `patchjury resume`.")
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A run folder inside a repository must show neither in `git status` nor to a later attempt.
+        (path / ".gitignore").write_text("*\n")
+        (path / MARKER).touch()
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "id": name,
+            "command": command,
+            "repo": str(repo),
+            "work": str(cache_root() / "work" / name),
+            "apply": apply,
+            "settings": settings.model_dump(mode="json"),
+            "issue": issue.text,
+            "images": [asdict(image) for image in issue.images],
+        }
+        write_json(path / "run.json", manifest)
+        return cls(path)
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        with locked(self.path) as ours:
+            if not ours:
+                raise InputError(f"The run {self.path} is still going in another process.")
+            yield
+
+    def trajectory_path(self, agent: str) -> Path:
+        return self.path / agent / "trajectory.jsonl"
+
+    def trajectory(self, agent: str) -> list[Entry]:
+        return read_entries(self.trajectory_path(agent))
+
+    def agents(self) -> list[str]:
+        """Every conversation, such as `attempts/1`, `author` and `judge/…`."""
+        found = (str(path.parent.relative_to(self.path)) for path in self.path.rglob("trajectory.jsonl"))
+        return sorted(found, key=lambda name: (name.partition("/")[0], len(name), name))
+
+    def usage(self) -> dict[str, Usage]:
+        """What has been paid so far, by role."""
+        totals: dict[str, Usage] = {}
+        for agent in self.agents():
+            totals[role_of(agent)] = totals.get(role_of(agent), Usage()) + usage_of(self.trajectory(agent))
+        return totals
+
+    def patch_path(self, attempt_id: str) -> Path:
+        return self.path / "attempts" / attempt_id / "patch.diff"
+
+    def record(self, event: Event) -> None:
+        match event:
+            case RubricReady(rubric):
+                write_atomically(self.path / "rubrics.yaml", rubric.to_yaml().encode())
+            case AttemptChanged(attempt):
+                patch_path = self.patch_path(attempt.id)
+                if attempt.patch:
+                    write_atomically(patch_path, attempt.patch.data)
+                else:
+                    patch_path.unlink(missing_ok=True)
+                grade = attempt.grade.to_dict() if attempt.grade else None
+                write_json(patch_path.with_name("attempt.json"), attempt.to_dict() | {"grade": grade})
+
+    def finish(self, result: Result) -> None:
+        write_json(self.path / "result.json", result.to_dict())
+
+    @property
+    def complete(self) -> bool:
+        """Whether `resume` has nothing left to do."""
+        outcome = self._read("result.json")
+        return (
+            bool(outcome)
+            and not outcome["error"]
+            and not any(a.unfinished or (a.grade and a.score is None) for a in self.attempts())
+        )
+
+    def rubric(self) -> Rubric | None:
+        path = self.path / "rubrics.yaml"
+        return Rubric.load(path) if path.exists() else None
+
+    def attempts(self) -> list[Attempt]:
+        names = (path.name for path in self.path.glob("attempts/*/") if path.name.isdigit())
+        return [self._attempt(name) for name in sorted(names, key=int)]
+
+    def result(self) -> Result:
+        """The run as it stands, finished or not."""
+        outcome = self._read("result.json") or {"error": "The run has not finished."}
+        attempts = {attempt.id: attempt for attempt in self.attempts()}
+        return Result(
+            self.path,
+            self.repo,
+            self.issue,
+            tuple(attempts.values()),
+            winner=attempts.get(outcome.get("winner", "")),
+            accepted=outcome.get("accepted", False),
+            reason=outcome.get("reason", ""),
+            rubric=self.rubric(),
+            usage=self.usage(),
+            error=outcome["error"],
+            applied=outcome.get("applied", False),
+        )
+
+    def _attempt(self, name: str) -> Attempt:
+        if not (saved := self._read(f"attempts/{name}/attempt.json")):
+            entries = self.trajectory(f"attempts/{name}")
+            steps = sum(isinstance(entry, Reply) for entry in entries)
+            return Attempt(name, "interrupted", steps=steps, usage=usage_of(entries))
+        path = self.patch_path(name) if self.patch_path(name).exists() else None
+        patch = Patch.load(path) if path else Patch()
+        return Attempt(
+            name,
+            saved["status"],
+            patch,
+            path,
+            grade=Grade.from_dict(patch, saved["grade"]) if saved["grade"] else None,
+            source=saved["source"],
+            steps=saved["steps"],
+            usage=Usage(**saved["usage"]),
+            left_out=tuple(saved["left_out"]),
+            repaired=saved["repaired"],
+            error=saved["error"],
+        )
+
+    def _read(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / name).read_bytes()))
+        except FileNotFoundError:
+            return {}
+        except (ValueError, TypeError):
+            raise InputError(f"{self.path / name} is damaged: it is not a JSON object.") from None
+
+
+def role_of(agent: str) -> str:
+    role = agent.partition("/")[0]
+    return "solver" if role == "attempts" else role

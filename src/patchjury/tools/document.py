@@ -1,0 +1,148 @@
+"""A text file's bytes, edited so that nothing changes but what was asked."""
+
+import codecs
+import re
+from dataclasses import dataclass
+
+from patchjury.core.errors import ToolError
+
+MAX_FILE_BYTES = 50_000_000
+_VIEW_CHARACTERS = 40_000
+_LINE_CHARACTERS = 2_000
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+_NEWLINE = re.compile(r"\r?\n")
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    path: str
+    text: str
+    """With its own line ends."""
+    encoding: str = "utf-8"
+    mark: bytes = b""
+
+    @classmethod
+    def decode(cls, path: str, data: bytes) -> "Document":
+        mark, encoding = next((pair for pair in _MARKS if data.startswith(pair[0])), (b"", "utf-8"))
+        try:
+            text = data[len(mark) :].decode(encoding)
+        except UnicodeDecodeError:
+            # Latin-1 maps every byte to itself, so whatever the real encoding, untouched bytes survive.
+            text, encoding = data[len(mark) :].decode("latin-1"), "latin-1"
+        if "\0" in text[:8000]:
+            raise ToolError(f"{path} is a binary file, so it cannot be shown or edited as text.")
+        return cls(path, text, encoding, mark)
+
+    @property
+    def lines(self) -> list[str]:
+        """Split at LF alone, so that numbers agree with `grep -n`."""
+        return self.text.removesuffix("\n").split("\n") if self.text else []
+
+    def encode(self) -> bytes:
+        try:
+            return self.mark + self.text.encode(self.encoding)
+        except UnicodeEncodeError as error:
+            raise ToolError(
+                f"{self.path} is not UTF-8, and {error.object[error.start]!r} cannot be encoded in it "
+                f"({self.encoding}). Nothing was changed. Write that character as an escape."
+            ) from None
+
+    def view(self, view_range: list[int] | None = None) -> str:
+        lines = self.lines
+        if not lines:
+            return f"{self.path} is empty."
+        first, last = view_range or (1, -1)
+        if not 1 <= first <= len(lines) or (last != -1 and last < first):
+            raise ToolError(
+                f"view_range [{first}, {last}] is not valid: {self.path} has lines 1 to {len(lines)}. "
+                "Give [first, last], where last may be -1."
+            )
+        last = len(lines) if last == -1 else min(last, len(lines))
+        shown, size = [], 0
+        for number in range(first, last + 1):
+            line = lines[number - 1].removesuffix("\r")
+            if len(line) > _LINE_CHARACTERS:
+                line = f"{line[:_LINE_CHARACTERS]} [... {len(line) - _LINE_CHARACTERS:,} more characters]"
+            if (size := size + len(line) + 8) > _VIEW_CHARACTERS:
+                shown.append(f"[Cut here: the file has {len(lines)} lines. Go on with view_range [{number}, {last}].]")
+                break
+            shown.append(f"{number:6}\t{line}")
+        return "\n".join(shown)
+
+    def replace(self, old: str, new: str) -> tuple["Document", int]:
+        """Replace the one occurrence of `old`, in which LF also matches CRLF. Return the line too."""
+        if not old:
+            raise ToolError("old_str is empty. Give the text to replace, or use `insert` to add lines.")
+        plain, wanted = self.text.replace("\r\n", "\n"), old.replace("\r\n", "\n")
+        starts = [plain.find(wanted)]
+        while starts[-1] >= 0 and len(starts) <= 20:
+            starts.append(plain.find(wanted, starts[-1] + 1))
+        lines = [plain.count("\n", 0, start) + 1 for start in starts if start >= 0]
+        if not lines:
+            raise ToolError(f"old_str was not found in {self.path}. Nothing was changed.{self._nearest(wanted)}")
+        if len(lines) > 1:
+            raise ToolError(
+                f"old_str matches more than once in {self.path}, at lines {', '.join(map(str, lines))}. "
+                "Nothing was changed. Add neighbouring lines until it matches only once."
+            )
+        start, end = self._offset(plain, starts[0]), self._offset(plain, starts[0] + len(wanted))
+        if new.replace("\r\n", "\n") == wanted and (new == old or new == self.text[start:end]):
+            raise ToolError("new_str is the same as old_str. Nothing was changed.")
+        # A model that spells out CR is changing line ends on purpose.
+        replacement = new if "\r" in old + new else self._with_line_ends(new, start, end)
+        return self._with(self.text[:start] + replacement + self.text[end:]), lines[0]
+
+    def insert(self, after: int, new: str) -> "Document":
+        lines = self.lines
+        if not 0 <= after <= len(lines):
+            raise ToolError(f"insert_line {after} is not valid: give 0 to {len(lines)}, the lines of {self.path}.")
+        position = sum(len(line) + 1 for line in lines[:after])
+        new = new if new.endswith("\n") else f"{new}\n"
+        if position > len(self.text):
+            # The file had no final newline, and still has none.
+            position, new = len(self.text), "\n" + (new.removesuffix("\n").removesuffix("\r") or "\n")
+        block = self._with_line_ends(new, position, position)
+        return self._with(self.text[:position] + block + self.text[position:])
+
+    def _with(self, text: str) -> "Document":
+        return Document(self.path, text, self.encoding, self.mark)
+
+    def _offset(self, plain: str, position: int) -> int:
+        """Where a position in the text with LF line ends falls in the real text."""
+        if len(plain) == len(self.text):
+            return position
+        column = position - plain.rfind("\n", 0, position) - 1
+        return len(self.text) - len(self.text.split("\n", plain.count("\n", 0, position))[-1]) + column
+
+    def _with_line_ends(self, new: str, start: int, end: int) -> str:
+        """Give each line the end that it had before, and a new line that of its neighbours."""
+        old = self.text[start:end]
+        nearby = self.text.find("\n", start)
+        nearby = self.text.rfind("\n") if nearby < 0 else nearby
+        usual = "\r\n" if nearby > 0 and self.text[nearby - 1] == "\r" else "\n"
+        before: dict[str, list[str]] = {}
+        for line, ending in zip(_NEWLINE.split(old), _NEWLINE.findall(old), strict=False):
+            before.setdefault(line, []).append(ending)
+        *whole, rest = _NEWLINE.split(new)
+        return "".join(line + (before[line].pop(0) if before.get(line) else usual) for line in whole) + rest
+
+    def _nearest(self, wanted: str) -> str:
+        from rapidfuzz import fuzz, process
+
+        sought, lines = wanted.strip("\n").split("\n"), self.lines
+        anchor = max(range(len(sought)), key=lambda index: len(sought[index].strip()))
+        stripped = [line.strip()[:300] for line in lines]
+        hits = process.extract(sought[anchor].strip()[:300], stripped, scorer=fuzz.ratio, score_cutoff=60, limit=20)
+        if not hits:
+            return " View the file and copy the text exactly."
+        whole = "\n".join(line.strip() for line in sought)[:5000]
+        starts = [max(0, index - anchor) for *_, index in hits]
+        first = max(starts, key=lambda s: fuzz.ratio(whole, "\n".join(stripped[s : s + len(sought)])[:5000])) + 1
+        shown = self.view([first, first + min(len(sought), 40) - 1])
+        return f" The nearest text is at line {first}; compare its spaces and tabs:\n{shown}"

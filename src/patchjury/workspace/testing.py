@@ -1,0 +1,62 @@
+"""The project's own tests, run on a candidate and compared with how they ran before."""
+
+import asyncio
+import re
+import secrets
+from dataclasses import dataclass
+
+from patchjury.core.patch import Patch
+from patchjury.core.text import clip
+from patchjury.sandbox.shell import CommandResult
+from patchjury.workspace.workspace import Workspace
+
+_TEST_SECONDS = 1800
+_LOG_BYTES = 8_000_000
+# pytest, unittest, cargo, go, TAP, and jest or node's own runner.
+_FAILURE = re.compile(
+    r"^(?:(?:FAILED|ERROR):? (?!\()(.+?)(?: - .*)?|FAIL: (.+)|test (\S+) \.\.\. FAILED|\s*--- FAIL: (\S+).*"
+    r"|\s*not ok \d* ?-? ?(.+)|\s*[●✕✖] (.+?)(?: \([\d.]+ ?m?s\))?)$",
+    re.MULTILINE,
+)
+
+
+async def run_command(workspace: Workspace, command: str, *patches: Patch) -> CommandResult:
+    """Run in a fresh sandbox that has only the patches, and throw the sandbox away."""
+    name = f"test-{secrets.token_hex(4)}"
+    try:
+        async with workspace.sandbox(name, *patches) as sandbox:
+            timeout = max(_TEST_SECONDS, workspace.settings.command_timeout)
+            return await sandbox.run(command, timeout=timeout, keep=_LOG_BYTES)
+    finally:
+        await asyncio.to_thread(workspace.discard, name)
+
+
+@dataclass(slots=True)
+class ProjectTests:
+    workspace: Workspace
+    command: str
+    _before: "asyncio.Future[CommandResult] | None" = None
+
+    async def new_failure(self, patch: Patch) -> str | None:
+        """Describe what the patch breaks, if anything."""
+        after = await run_command(self.workspace, self.command, patch)
+        if after.exit_code == 0:
+            return None
+        self._before = self._before or asyncio.ensure_future(run_command(self.workspace, self.command))
+        before, failures = await self._before, _failures(after)
+        if broken := sorted(failures - _failures(before)):
+            return f"`{self.command}` has new failures: {clip(', '.join(broken), 1000)}"
+        # Only a failure that can be recognised as an old one is forgiven.
+        if before.exit_code == after.exit_code and (failures or _outline(before) == _outline(after)):
+            return None
+        how = "timed out" if after.timed_out else f"failed with exit code {after.exit_code}"
+        return f"`{self.command}` {how}:\n{clip(after.output.strip(), 1500)}"
+
+
+def _failures(result: CommandResult) -> set[str]:
+    return {"".join(groups).strip() for groups in _FAILURE.findall(result.output)}
+
+
+def _outline(result: CommandResult) -> str:
+    """The output without its times, addresses and line numbers."""
+    return re.sub(r"0x[0-9a-f]+|\d+\.\d+|(?<=line )\d+|(?<=:)\d+", "", result.output)

@@ -1,0 +1,171 @@
+"""The repository for an agent that only reads: its non-ignored files, and nothing else of the machine."""
+
+import asyncio
+import os
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchjury.core.errors import ToolError
+from patchjury.core.process import complaint
+from patchjury.workspace.git import Git
+from patchjury.workspace.privacy import Exclusions, is_credential
+from patchjury.workspace.repository import SUBMODULE_MODE, Repository
+
+LINK_MODE = "120000"
+_MAX_LINKS = 16
+_SEARCH_BYTES = 4_000_000
+_SEARCH_SECONDS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    data: bytes
+    """For a link, its target."""
+    mode: str
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    path: str
+    line: int
+    text: str
+
+
+class Tree(ABC):
+    def __init__(self, repository: Repository, exclusions: Exclusions, files: Collection[str]) -> None:
+        self.repository = repository
+        self.exclusions = exclusions
+        self.files = dict.fromkeys(path for path in files if path not in exclusions).keys()
+
+    @abstractmethod
+    async def blobs(self, paths: Sequence[str]) -> dict[str, Blob]:
+        """Those of the paths that are files here. Links are not followed."""
+
+    @abstractmethod
+    async def _grep(self, options: Sequence[str], pathspec: Sequence[str]) -> list[Match]: ...
+
+    def relative(self, path: str) -> str:
+        """Turn a path that a model gave into one from the root. The root itself is the empty string."""
+        root = f"{self.repository.root}/"
+        normal = posixpath.normpath(posixpath.join(root, path)) + "/"
+        if not normal.startswith(root):
+            raise ToolError(f"{path} is outside the repository, which is at {self.repository.root}.")
+        return normal[len(root) : -1]
+
+    async def read(self, path: str) -> bytes | None:
+        """A file's content, following links as far as they stay among the files here."""
+        for _ in range(_MAX_LINKS):
+            blob = (await self.blobs([path])).get(path)
+            if blob is None or blob.mode != LINK_MODE:
+                return blob.data if blob else None
+            try:
+                path = self.relative(posixpath.join(posixpath.dirname(path), os.fsdecode(blob.data)))
+            except ToolError:
+                return None
+        return None
+
+    async def search(self, pattern: str, within: str = "", *, flags: Sequence[str] = ("-P",)) -> list[Match]:
+        """Lines that match, under a folder or glob. Raises ToolError for a bad pattern."""
+        try:
+            async with asyncio.timeout(_SEARCH_SECONDS):
+                matches = await self._grep([*flags, "-e", pattern], [within] if within else [])
+        except TimeoutError:
+            raise ToolError("The search took too long. Use a simpler pattern or a narrower path.") from None
+        return [match for match in matches if match.path in self.files]
+
+
+class CommitTree(Tree):
+    def __init__(
+        self, repository: Repository, exclusions: Exclusions, git: Git, commit: str, listing: Sequence[str]
+    ) -> None:
+        self.commit = commit
+        self._git = git
+        self._objects = {
+            path: head for head, _, path in (line.partition("\t") for line in listing) if head[:6] != SUBMODULE_MODE
+        }
+        super().__init__(repository, exclusions, self._objects)
+
+    @classmethod
+    async def open(
+        cls, repository: Repository, exclusions: Exclusions, commit: str, git: Git | None = None
+    ) -> "CommitTree":
+        git = git or repository.git
+        return cls(repository, exclusions, git, commit, await git.fields("ls-tree", "-r", "-z", commit))
+
+    async def blobs(self, paths: Sequence[str]) -> dict[str, Blob]:
+        entries = {path: self._objects[path].split() for path in paths if path in self.files}
+        if not entries:
+            return {}
+        output = await self._git("cat-file", "--batch", stdin="".join(f"{e[2]}\n" for e in entries.values()).encode())
+        blobs, position = {}, 0
+        for path, (mode, *_) in entries.items():
+            start = output.index(b"\n", position) + 1
+            size = output[position:start].split()[-1]
+            position = start
+            if size.isdigit():
+                blobs[path] = Blob(output[start : start + int(size)], mode)
+                position += int(size) + 1
+        return blobs
+
+    async def _grep(self, options: Sequence[str], pathspec: Sequence[str]) -> list[Match]:
+        return await _grep(self._git, [*options, self.commit, "--", *pathspec], f"{self.commit}:")
+
+
+class WorkingTree(Tree):
+    _untracked: frozenset[str]
+
+    @classmethod
+    async def open(cls, repository: Repository, exclusions: Exclusions) -> "WorkingTree":
+        listing = await repository.list_files()
+        untracked = [path for path in listing.untracked if not is_untracked_credential(repository.root, path)]
+        tree = cls(repository, exclusions, listing.tracked + untracked)
+        tree._untracked = frozenset(untracked)
+        return tree
+
+    async def blobs(self, paths: Sequence[str]) -> dict[str, Blob]:
+        found = {path: read_blob(self.repository.root / path) for path in paths if path in self.files}
+        return {path: blob for path, blob in found.items() if blob}
+
+    async def _grep(self, options: Sequence[str], pathspec: Sequence[str]) -> list[Match]:
+        git = self.repository.git
+        matches = await _grep(git, ["--recurse-submodules", *options, "--", *pathspec])
+        if self._untracked:
+            others = await _grep(git, ["--no-recurse-submodules", "--untracked", *options, "--", *pathspec])
+            matches += [match for match in others if match.path in self._untracked]
+        # Git follows a tracked folder that has since become a link.
+        inside = {path for path in {m.path for m in matches} if _is_direct(self.repository.root / path)}
+        return [match for match in matches if match.path in inside]
+
+
+def is_untracked_credential(root: Path, path: str) -> bool:
+    """A file that is neither tracked nor ignored may be new source, so only the surest names count."""
+    return is_credential(root / path, in_package=True)
+
+
+def read_blob(path: Path) -> Blob | None:
+    if not _is_direct(path):
+        return None
+    if path.is_symlink():
+        return Blob(os.fsencode(path.readlink()), LINK_MODE)
+    return Blob(path.read_bytes(), "100755" if path.stat().st_mode & 0o100 else "100644") if path.is_file() else None
+
+
+def _is_direct(path: Path) -> bool:
+    return Path(os.path.realpath(path.parent)) == path.parent
+
+
+async def _grep(git: Git, arguments: Sequence[str], prefix: str = "") -> list[Match]:
+    if any("\0" in argument or len(argument) > 10_000 for argument in arguments):
+        raise ToolError("The pattern or path is too long, or holds a NUL character.")
+    result = await git.attempt("grep", "-nIz", "--no-column", "--no-color", *arguments, limit=_SEARCH_BYTES)
+    if result.returncode > 1:
+        raise ToolError(f"The search failed: {complaint(result)}")
+    rows = (line.split(b"\0", 2) for line in result.stdout.split(b"\n"))
+    return [
+        Match(os.fsdecode(row[0]).removeprefix(prefix), int(row[1]), row[2].decode(errors="replace"))
+        for row in rows
+        if len(row) == 3
+    ]

@@ -1,0 +1,238 @@
+"""One snapshot, and as many private views of it as there are attempts."""
+
+import asyncio
+import os
+import shlex
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchjury.core.errors import InputError, SetupError
+from patchjury.core.patch import Patch
+from patchjury.core.process import complaint, execute
+from patchjury.core.settings import Settings
+from patchjury.core.text import clip, digest
+from patchjury.sandbox.base import Backend, Mount, Plan
+from patchjury.sandbox.bubblewrap import SYSTEM_FOLDERS
+from patchjury.sandbox.shell import Sandbox
+from patchjury.store.files import cache_root, remove_tree, runs_root
+from patchjury.workspace.changes import Layer, collect
+from patchjury.workspace.git import IDENTITY
+from patchjury.workspace.privacy import Exclusions
+from patchjury.workspace.repository import Repository
+from patchjury.workspace.snapshot import Snapshot
+from patchjury.workspace.staging import patched_files
+from patchjury.workspace.toolchains import Toolchains, find_toolchains, passed_variables
+from patchjury.workspace.tree import LINK_MODE, CommitTree
+
+SETUP = "setup"
+_SETUP_SECONDS = 3600
+_MAX_COPIED_FOLDER_BYTES = 2_000_000_000
+_VARIABLES = IDENTITY | {
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "safe.directory",
+    "GIT_CONFIG_VALUE_0": "*",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "MPLBACKEND": "Agg",
+    "PYTHONUNBUFFERED": "1",
+    # A compiled file hides an edit that keeps the size and falls in the same second.
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    tree: CommitTree
+    """The snapshot, for agents that only read."""
+    snapshot: Snapshot
+    backend: Backend
+    description: str
+    settings: Settings
+    toolchains: Toolchains
+    environ: Mapping[str, str]
+    folder: Path
+    private: tuple[Path, ...]
+
+    @classmethod
+    async def create(
+        cls,
+        repository: Repository,
+        settings: Settings,
+        backend: Backend,
+        folder: Path,
+        *,
+        environ: Mapping[str, str] | None = None,
+        private: Sequence[Path] = (),
+    ) -> "Workspace":
+        """Take the snapshot in `folder`, or reopen what is there.
+
+        `environ` names the toolchains, and is this process's by default. No sandbox sees `private`.
+        """
+        environ = dict(os.environ if environ is None else environ)
+        exclusions = Exclusions(repository, settings.exclude)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        checking = asyncio.ensure_future(backend.check(folder / "check", network=settings.network))
+        try:
+            snapshot = await Snapshot.take(repository, exclusions, folder / "snapshot")
+            tree = await CommitTree.open(repository, exclusions, snapshot.commit, snapshot.git)
+        finally:
+            description = await checking
+        toolchains = find_toolchains(repository.root, _home(), environ) if backend.shows_host else Toolchains()
+        hidden = (cache_root(), runs_root(), *private)
+        return cls(tree, snapshot, backend, description, settings, toolchains, environ, folder, hidden)
+
+    async def set_up(self) -> None:
+        """Run `--setup` once, with the network. Every later sandbox starts from what it leaves."""
+        done = self.folder / "setup.done"
+        if not self.settings.setup or done.exists():
+            return
+        self.discard(SETUP)
+        await self.backend.discard()
+        async with self.sandbox(SETUP) as sandbox:
+            result = await sandbox.run(self.settings.setup, timeout=_SETUP_SECONDS)
+        if result.exit_code != 0:
+            how = "timed out" if result.timed_out else f"failed with exit code {result.exit_code}"
+            raise InputError(f"The --setup command {how}:\n{clip(result.output.strip(), 3000)}")
+        done.touch()
+
+    @asynccontextmanager
+    async def sandbox(self, name: str, *patches: Patch) -> AsyncIterator[Sandbox]:
+        """Start the sandbox of that name, with its earlier files if it has any, and apply patches."""
+        plan = await self._plan(name)
+        async with Sandbox(self.backend, plan, lambda: _clear_mount_points(plan)) as sandbox:
+            for patch in patches:
+                await self._apply(sandbox, patch)
+            yield sandbox
+
+    async def collect(self, name: str) -> tuple[Patch, tuple[str, ...]]:
+        """What an ended sandbox changed, and the by-products that are left out."""
+        box = self._box(name)
+        if not (box / "ready").exists():
+            return Patch(), ()
+        original = None if self.backend.overlays else self._start(name, "repository") or self.snapshot.folder
+        layer = Layer(box / "repository", original, (box / "ready").stat().st_ctime_ns)
+        return await collect(self.snapshot, self.tree, layer)
+
+    def discard(self, name: str) -> None:
+        remove_tree(self._box(name))
+
+    def _box(self, name: str) -> Path:
+        return self.folder / "boxes" / name
+
+    def _start(self, name: str, layer: str) -> Path | None:
+        """What `--setup` left in a layer, if this sandbox comes after it."""
+        folder = self._box(SETUP) / layer
+        return folder if name != SETUP and folder.exists() else None
+
+    async def _plan(self, name: str) -> Plan:
+        box, repository = self._box(name), self.tree.repository
+        if fresh := not (box / "ready").exists():
+            remove_tree(box)
+            box.mkdir(parents=True)
+        network = self.settings.network or name == SETUP
+        variables = _VARIABLES | passed_variables(self.environ, host_tools=self.backend.shows_host, network=network)
+        main = await self._layer(name, "repository", self.snapshot.folder, repository.root)
+        mounts, hidden = await self._lent_folders(name, copy=fresh and not self._start(name, "repository"))
+        if self.backend.shows_host:
+            variables["HOME"] = str(_home())
+            mounts += await self._host_folders(name)
+            shown = (*SYSTEM_FOLDERS, *self.toolchains.folders, *self.toolchains.environments)
+            hidden += [p for p in self.private if p.exists() and any(map(p.is_relative_to, shown))]
+            hidden += self.toolchains.credentials
+        if fresh:
+            (box / "ready").touch()
+        return Plan(name, main, repository.workdir, tuple(mounts), tuple(hidden), variables, network, name == SETUP)
+
+    async def _lent_folders(self, name: str, *, copy: bool) -> tuple[list[Mount], list[Path]]:
+        mounts, hidden, root = [], [], self.tree.repository.root
+        for number, lent in enumerate(self.snapshot.lent):
+            source, inside = root / lent.path, self._box(name) / "repository"
+            if not source.is_dir():
+                continue
+            if self.backend.overlays:
+                mounts.append(await self._layer(name, f"lent-{number}", source, source))
+                hidden += [root / path for path in lent.hidden]
+            elif lent.size > _MAX_COPIED_FOLDER_BYTES:
+                mounts += [] if lent.hidden else [Mount(source, source, writable=False)]
+            elif copy:
+                await _copy(source, inside / lent.path)
+                for path in (inside / path for path in lent.hidden):
+                    remove_tree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+        return mounts, hidden
+
+    async def _host_folders(self, name: str) -> list[Mount]:
+        mounts = [await self._layer(name, "tmp", None, Path("/tmp")), await self._layer(name, "home", None, _home())]
+        installs, overlays = self.settings.network or bool(self.settings.setup), self.backend.overlays
+        for folder in (*self.toolchains.folders, *self.toolchains.environments):
+            is_environment = folder in self.toolchains.environments
+            # An overlay costs nothing and a copy much, so copy only where an install is likely to go.
+            if overlays:
+                writable = is_environment or installs
+            else:
+                writable = installs and (is_environment or folder.name == ".cargo")
+            if writable and folder.is_dir():
+                mounts.append(await self._layer(name, f"tools-{digest(str(folder))}", folder, folder))
+            else:
+                mounts.append(Mount(folder, folder, writable=False))
+        return mounts
+
+    async def _layer(self, name: str, layer: str, source: Path | None, target: Path) -> Mount:
+        """A writable view of `source` that is this sandbox's own."""
+        folder, start = self._box(name) / layer, self._start(name, layer)
+        if source and self.backend.overlays:
+            folder.mkdir(exist_ok=True)
+            return Mount(target, folder, lowers=(source, start) if start else (source,))
+        if not folder.exists() and (origin := start or source):
+            await _copy(origin, folder)
+        folder.mkdir(exist_ok=True)
+        return Mount(target, folder)
+
+    async def _apply(self, sandbox: Sandbox, patch: Patch) -> None:
+        """Write the patched files from outside, since an image may have no git."""
+        root = sandbox.workdir.joinpath(*[".."] * self.tree.repository.prefix.count("/"))
+        files = await patched_files(self.tree, patch) if patch else {}
+        paths = {path: os.path.normpath(root / path) for path in files}
+        await sandbox.inspect("\n".join(f"rm -f -- {shlex.quote(path)}" for path in paths.values()) or ":")
+        for path, blob in files.items():
+            quoted = shlex.quote(paths[path])
+            if blob and blob.mode == LINK_MODE:
+                target = shlex.quote(os.fsdecode(blob.data))
+                await sandbox.inspect(f'mkdir -p "$(dirname {quoted})" && ln -s -- {target} {quoted}')
+            elif blob:
+                await sandbox.write(paths[path], blob.data)
+                if blob.mode.endswith("755"):
+                    await sandbox.inspect(f"chmod +x {quoted}")
+
+
+def _home() -> Path:
+    home = Path.home().resolve()
+    return home if len(home.parts) > 1 else Path("/home/user")
+
+
+async def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # Ownership is not kept: root in a sandbox has no power over another user's files.
+    keep = ("--preserve=mode,timestamps",) if sys.platform == "linux" else ("-p",)
+    result = await execute("cp", "-RP", *keep, source, target)
+    if result.returncode:
+        raise SetupError(f"Cannot copy {source} for an attempt: {complaint(result)}")
+
+
+def _clear_mount_points(plan: Plan) -> None:
+    """Remove links that an earlier shell left where a mount goes, so that none redirects it."""
+    mounts = (plan.repository, *plan.mounts)
+    for target in (*(mount.target for mount in mounts), *plan.hidden):
+        for outer in mounts:
+            if outer.writable and outer.target in target.parents:
+                path = outer.folder
+                for part in target.relative_to(outer.target).parts:
+                    if os.path.islink(path := path / part):
+                        path.unlink()
