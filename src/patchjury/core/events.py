@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from patchjury.core.result import Attempt
 from patchjury.core.rubric import Rubric
@@ -11,6 +12,11 @@ from patchjury.core.transcript import Entry
 @dataclass(frozen=True, slots=True)
 class Note:
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class RunStarted:
+    folder: Path
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +38,7 @@ class AttemptChanged:
     attempt: Attempt
 
 
-Event = Note | Step | RubricReady | AttemptChanged
+Event = Note | RunStarted | Step | RubricReady | AttemptChanged
 Listener = Callable[[Event], None]
 
 

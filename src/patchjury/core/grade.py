@@ -23,17 +23,27 @@ class Verdict:
     wavered: bool = False
     """Repeated votes disagreed."""
 
+    @property
+    def evidence_with_place(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return f"{self.evidence} ({place})" if self.file else self.evidence
+
 
 @dataclass(frozen=True, slots=True)
 class Grade:
     patch: Patch
     score: float | None
-    """From 0 to 1, or None where the patch could not be graded."""
+    """From 0 to 1, or None where the patch could not be graded or nothing verifies it."""
     accepted: bool = False
     axes: Mapping[str, float] = field(default_factory=dict)
     verdicts: tuple[Verdict, ...] = ()
     notes: tuple[str, ...] = ()
     """What the verdicts do not say: why there is no score, files left unread, tests that broke."""
+    breaks_tests: bool = False
+
+    @property
+    def ungraded(self) -> bool:
+        return self.score is None and not self.accepted and not self.breaks_tests
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -42,12 +52,14 @@ class Grade:
             "axes": dict(self.axes),
             "verdicts": [asdict(verdict) for verdict in self.verdicts],
             "notes": list(self.notes),
+            "breaks_tests": self.breaks_tests,
         }
 
     @classmethod
     def from_dict(cls, patch: Patch, data: Mapping[str, Any]) -> "Grade":
         verdicts = tuple(Verdict(**verdict) for verdict in data["verdicts"])
-        return cls(patch, data["score"], data["accepted"], data["axes"], verdicts, tuple(data["notes"]))
+        notes = tuple(data["notes"])
+        return cls(patch, data["score"], data["accepted"], data["axes"], verdicts, notes, data["breaks_tests"])
 
 
 def weighted_score(items: Sequence[RubricItem], met: Mapping[str, bool]) -> float:

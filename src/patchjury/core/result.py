@@ -34,6 +34,10 @@ class Attempt:
     error: str | None = None
 
     @property
+    def title(self) -> str:
+        return self.source if self.status == "given" else f"attempt {self.id}"
+
+    @property
     def score(self) -> float | None:
         return self.grade.score if self.grade else None
 
@@ -90,8 +94,16 @@ class Result:
         return 3 if self.error else 0 if self.accepted else 1
 
     def to_dict(self) -> dict[str, Any]:
+        if not self.run:
+            grades = [{"patch": a.source} | a.grade.to_dict() for a in self.attempts if a.grade]
+            return {
+                "grades": grades,
+                "accepted": self.accepted,
+                "cost_usd": self.cost_usd,
+                "error": self.error,
+            }
         return {
-            "run": str(self.run) if self.run else None,
+            "run": str(self.run),
             "patch": str(self.winner.patch_path) if self.winner and self.winner.patch_path else None,
             "accepted": self.accepted,
             "cost_usd": self.cost_usd,

@@ -65,3 +65,6 @@ class Settings(BaseModel):
     @property
     def solver_models(self) -> tuple[str, ...]:
         return (self.model,) if isinstance(self.model, str) else self.model
+
+
+DEFAULTS = Settings()

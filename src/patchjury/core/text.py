@@ -9,6 +9,7 @@ from pathlib import Path
 from patchjury.core.errors import InputError
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_RUNNER_COMMAND = re.compile(r"(^[^\S\n]*:(?=:)|#(?=#(?:vso)?\[))([:#])", re.MULTILINE)
 _SECRET_NAME = re.compile(r"API_?KEY|TOKEN$|SECRET|PASSWORD")
 
 
@@ -58,8 +59,9 @@ def well_formed(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], well_formed(text).replace("\r\n", "\n"))
+    """Spell out what a terminal would obey, and break up what a CI runner would."""
+    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], well_formed(text).replace("\r\n", "\n"))
+    return _RUNNER_COMMAND.sub(r"\1\\\2", text)
 
 
 def secret_values() -> list[str]:

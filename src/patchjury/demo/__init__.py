@@ -1,1 +1,48 @@
-"""x"""
+"""The main job on a small repository that ships with the package."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from patchjury.core.events import Listener, Note
+from patchjury.core.result import Result
+from patchjury.core.settings import Settings
+from patchjury.demo.recording import Recording
+from patchjury.models.choice import is_configured
+from patchjury.store.files import cache_root
+from patchjury.workflows.inputs import open_checkout
+from patchjury.workflows.runs import conduct, create_run
+from patchjury.workspace.git import Git
+from patchjury.workspace.repository import Repository
+
+HERE = Path(__file__).parent
+
+
+async def run_demo(settings: Settings, out: Path | None, replay: bool, listener: Listener) -> Result:
+    repository = await Repository.open(await make_repository())
+    listener(Note(f"Repository: {repository.root}\n\n{(HERE / 'issue.md').read_text()}"))
+    recording = None
+    if replay or not is_configured(settings):
+        recording = Recording(HERE / "recording.json", repository.root)
+        settings = settings.replace(model="recording", author_model=None, judge_model=None, cache=False)
+        listener(
+            Note(
+                "No live model is used: this replays a recording of a model's answers. The sandboxes, tools, "
+                "patches and scoring run for real. Set ANTHROPIC_API_KEY or OPENAI_API_KEY to run it live."
+            )
+        )
+    checkout = await open_checkout(repository, settings, listener)
+    run = await create_run("solve", checkout, HERE / "issue.md", out, False, listener)
+    return await conduct(run, listener, fresh=True, stand_in=recording)
+
+
+async def make_repository() -> Path:
+    """A new copy each time, so that the user can apply the patch and still run the demo again."""
+    (parent := cache_root() / "demo").mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="", dir=parent)) / "bookings"
+    shutil.copytree(HERE / "project", folder, ignore=shutil.ignore_patterns("__pycache__"))
+    git = Git.private(folder)
+    await git("init", "--quiet", "--initial-branch=main")
+    await git("add", "--all")
+    await git("commit", "--quiet", "--message", "Add room bookings")
+    return folder

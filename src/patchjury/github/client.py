@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -12,8 +11,8 @@ import httpx2
 
 from patchjury.core.errors import InputError, PatchjuryError
 from patchjury.core.text import one_line, redact, secret_values
+from patchjury.github.addresses import Link, is_attachment, picture_addresses
 
-_LINK = re.compile(r"(https?://[^/@]+)/([\w.-]+/[\w.-]+)/(issues|pull)/(\d+)(?:[/?#].*)?")
 _TRIES = 4
 _LONGEST_WAIT = 120
 
@@ -25,22 +24,10 @@ class GitHubError(PatchjuryError):
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
-    """The address of an issue or pull request."""
-
-    server: str
-    repository: str
-    number: int
-    is_pull: bool = False
-
-    @classmethod
-    def parse(cls, url: str) -> "Link | None":
-        match = _LINK.fullmatch(url)
-        return cls(match[1], match[2], int(match[4]), match[3] == "pull") if match else None
-
-    @property
-    def issue_path(self) -> str:
-        return f"repos/{self.repository}/issues/{self.number}"
+class IssuePage:
+    text: str
+    attachments: tuple[str, ...] = ()
+    """Addresses of its pictures. For a private repository they are signed, and last five minutes."""
 
 
 def token_for(server: str) -> str | None:
@@ -83,6 +70,15 @@ class GitHub:
     async def call(self, method: str, path: str, **options: Any) -> Any:
         return self._json(await self._send(method, f"{self._api}/{path}", **options))
 
+    async def issue(self, link: Link) -> IssuePage:
+        page = await self.call("GET", link.issue_path, headers={"Accept": "application/vnd.github.full+json"})
+        if not isinstance(page, dict) or "title" not in page:
+            raise InputError(f"{link.server} did not answer as GitHub does. Save the issue's text to a file.")
+        body = page.get("body") or ""
+        pictures = picture_addresses(page.get("body_html") or body)
+        text = f"{page['title']}\n\n{body}".replace("\r\n", "\n").strip()
+        return IssuePage(text, tuple(url for url in pictures if is_attachment(url, link.server)))
+
     async def pages(self, path: str) -> AsyncIterator[Any]:
         """Every element of a paged list."""
         url: str | None = f"{self._api}/{path}?per_page=100"
@@ -98,7 +94,7 @@ class GitHub:
             tries += 1
             try:
                 response = await self._http.request(method, url, **options)
-            except httpx2.HTTPError as error:
+            except (httpx2.HTTPError, httpx2.InvalidURL) as error:
                 raise GitHubError(f"Cannot reach {url}: {error or type(error).__name__}") from None
             if response.is_success:
                 return response
@@ -114,6 +110,25 @@ class GitHub:
             return response.json()
         except ValueError:
             raise InputError(f"{response.url} did not answer as GitHub does. Save the text to a file.") from None
+
+
+async def download(url: str, limit: int) -> bytes:
+    """Fetch a file with no credentials."""
+    data, shown = bytearray(), url.partition("?")[0]
+    try:
+        async with (
+            httpx2.AsyncClient(timeout=30, follow_redirects=True) as http,
+            http.stream("GET", url) as response,
+        ):
+            if not response.is_success:
+                raise InputError(f"Cannot fetch {shown}: the server answered {response.status_code}.")
+            async for chunk in response.aiter_bytes():
+                data += chunk
+                if len(data) > limit:
+                    raise InputError(f"{shown} is over the limit of {limit / 1e6:g} MB.")
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise PatchjuryError(f"Cannot fetch {shown}: {error or type(error).__name__}") from None
+    return bytes(data)
 
 
 def _rate_limit_wait(response: httpx2.Response) -> float | None:

@@ -8,7 +8,11 @@ from patchjury.core.settings import Settings
 
 # Solver, author, judge. The rubric decides how well we pick, so its author is the strongest.
 _DEFAULTS = {
-    "ANTHROPIC_API_KEY": ("anthropic:claude-sonnet-5-6", "anthropic:claude-opus-5-6", "anthropic:claude-haiku-5-5"),
+    "ANTHROPIC_API_KEY": (
+        "anthropic:claude-sonnet-5-6",
+        "anthropic:claude-opus-5-6",
+        "anthropic:claude-haiku-5-5",
+    ),
     "OPENAI_API_KEY": ("openai:gpt-6.2-sol", "openai:gpt-6.2-sol", "openai:gpt-6-luna"),
     "GOOGLE_API_KEY": ("google:gemini-4-argon", "google:gemini-4-argon", "google:gemini-3.8-flash"),
 }

@@ -55,9 +55,7 @@ class Translator:
     def reply(self, model: str, response: ai.ModelResponse) -> Reply:
         response.parts = [_well_formed(part) for part in response.parts]
         counts = response.usage
-        usage = Usage(
-            1, counts.input_tokens, counts.output_tokens, counts.cache_read_tokens, counts.cache_write_tokens
-        )
+        usage = Usage(1, counts.input_tokens, counts.output_tokens, counts.cache_read_tokens, counts.cache_write_tokens)
         signed = any(
             isinstance(part, ai.ThinkingPart) or getattr(part, "provider_details", None) for part in response.parts
         )

@@ -62,7 +62,10 @@ class Bubblewrap:
         if plan.network:
             # systemd keeps the real resolv.conf under /run, which is otherwise left out.
             resolver = os.path.realpath("/etc/resolv.conf")
-            options += ["--share-net", *(() if resolver.startswith("/etc/") else ("--ro-bind-try", *[resolver] * 2))]
+            options += [
+                "--share-net",
+                *(() if resolver.startswith("/etc/") else ("--ro-bind-try", *[resolver] * 2)),
+            ]
         return Launch([self._program, *options, *_mounts(plan), *argv], plan.environment, plan.workdir)
 
     async def finish(self, plan: Plan) -> None:
@@ -74,7 +77,7 @@ class Bubblewrap:
 
 def _mounts(plan: Plan) -> Iterator[str]:
     system = [path for path in SYSTEM_FOLDERS if path.exists()]
-    steps = [
+    steps: list[tuple[Path, list[str | Path]]] = [
         (path, ["--symlink", path.readlink()] if path.is_symlink() else ["--ro-bind", path]) for path in system
     ]
     steps += [(path, ["--tmpfs"] if path.is_dir() else ["--ro-bind", "/dev/null"]) for path in plan.hidden]
@@ -89,4 +92,9 @@ def _source(mount: Mount) -> list[str | Path]:
         return ["--bind" if mount.writable else "--ro-bind", mount.folder]
     work = mount.folder.with_name(f"{mount.folder.name}.work")
     work.mkdir(exist_ok=True)
-    return [*(part for lower in mount.lowers for part in ("--overlay-src", lower)), "--overlay", mount.folder, work]
+    return [
+        *(part for lower in mount.lowers for part in ("--overlay-src", lower)),
+        "--overlay",
+        mount.folder,
+        work,
+    ]

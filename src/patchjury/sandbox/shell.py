@@ -180,7 +180,11 @@ class Sandbox:
         launch = self._backend.launch(self.plan, ["bash", "--norc", "-c", "IFS= read -rd '' s; eval \"$s\""])
         self.workdir = launch.workdir
         self._process, self._pipes = await asyncio.get_running_loop().subprocess_exec(
-            lambda: _Pipes(mark.encode()), *launch.argv, env=launch.environment, cwd="/", start_new_session=True
+            lambda: _Pipes(mark.encode()),
+            *launch.argv,
+            env=launch.environment,
+            cwd="/",
+            start_new_session=True,
         )
         pipe = self._process.get_pipe_transport(0)
         assert isinstance(pipe, asyncio.WriteTransport)

@@ -15,7 +15,7 @@ start_shell() {
     coproc AGENT { cd "$workdir"; exec bash --norc --noprofile 98>&3 3>&- >/dev/null; }
     shell=$! input=${AGENT[1]}
     # To abandon a command but keep the shell, return from each function and then from the script.
-    tell "trap \"trap 'return 124 2>/dev/null' DEBUG\" USR1; { $on_start
+    tell "trap \"trap 'return 124 2>/dev/null' DEBUG\" USR1; { :; $on_start
 } </dev/null"
 }
 

@@ -1,6 +1,7 @@
 """The run folder. docs/formats.md describes each file."""
 
 import json
+import os
 import secrets
 import time
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ from patchjury.core.result import Attempt, Result
 from patchjury.core.rubric import Rubric
 from patchjury.core.settings import Settings
 from patchjury.core.transcript import Entry, Reply, Usage, usage_of
-from patchjury.store.files import cache_root, locked, runs_root, write_atomically, write_json
+from patchjury.store.files import cache_root, locked, remove_tree, runs_root, write_atomically, write_json
 from patchjury.store.journal import read_entries
 
 FORMAT_VERSION = 1
@@ -78,6 +79,14 @@ class RunFolder:
                 raise InputError(f"The run {self.path} is still going in another process.")
             yield
 
+    def link_work(self) -> None:
+        """Make the work folder, and let `clean` find the run that it belongs to."""
+        self.work.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(self.work / "run", os.fsencode(self.path))
+
+    def delete(self) -> None:
+        remove_tree(self.path)
+
     def trajectory_path(self, agent: str) -> Path:
         return self.path / agent / "trajectory.jsonl"
 
@@ -122,7 +131,7 @@ class RunFolder:
         return (
             bool(outcome)
             and not outcome["error"]
-            and not any(a.unfinished or (a.grade and a.score is None) for a in self.attempts())
+            and not any(a.unfinished or (a.grade and a.grade.ungraded) for a in self.attempts())
         )
 
     def rubric(self) -> Rubric | None:

@@ -1,6 +1,7 @@
 """A tool is a name, typed arguments and a coroutine. Its description is the prompt file of that name."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, Generic, TypeVar
@@ -9,8 +10,10 @@ from pydantic import BaseModel, ValidationError
 
 from patchjury.core.errors import ToolError, explain
 from patchjury.core.image import Image
+from patchjury.core.transcript import Entry
 
 A = TypeVar("A", bound=BaseModel)
+V = TypeVar("V")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,11 @@ class Tool(ABC, Generic[A]):
         """What the description needs in order to tell the truth about this run."""
         return {}
 
+    @property
+    def schema(self) -> dict[str, Any]:
+        arguments: type = self.arguments
+        return _schema_of(arguments)
+
     async def call(self, arguments: str) -> Output:
         try:
             parsed = self.arguments.model_validate_json(arguments)
@@ -41,14 +49,27 @@ class Tool(ABC, Generic[A]):
         return await self.run(parsed)
 
 
-class Submission(Tool[A]):
+class Submission(Tool[A], Generic[A, V]):
     """The call that ends an agent's work, once it is found valid."""
 
-    submitted: bool = False
+    submitted = False
+    handed_in: A
+    value: V
+    transcript: Sequence[Entry] = ()
+    """The conversation that led to the value."""
+
+    @abstractmethod
+    async def accept(self, arguments: A) -> V:
+        """Raises ToolError to send the work back."""
+
+    async def run(self, arguments: A) -> Output:
+        self.value = await self.accept(arguments)
+        self.handed_in, self.submitted = arguments, True
+        return Output("Accepted.")
 
 
 @cache
-def schema_of(arguments: type[BaseModel]) -> dict[str, Any]:
+def _schema_of(arguments: type[BaseModel]) -> dict[str, Any]:
     """JSON Schema without references, titles or null branches, which small models and servers mishandle."""
     schema = arguments.model_json_schema()
 

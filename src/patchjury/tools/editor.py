@@ -56,7 +56,11 @@ class Editor(Tool[EditorArguments]):
                 return await self._save(Document.decode(path, before).insert(line, new), before, line + 1, new)
             case EditorArguments(command="undo_edit"):
                 return await self._undo(path)
-        needs = {"create": "file_text", "str_replace": "old_str and new_str", "insert": "insert_line and new_str"}
+        needs = {
+            "create": "file_text",
+            "str_replace": "old_str and new_str",
+            "insert": "insert_line and new_str",
+        }
         raise ToolError(f"`{arguments.command}` needs {needs[arguments.command]}. Nothing was changed.")
 
     async def _view(self, path: str, view_range: list[int] | None) -> Output:

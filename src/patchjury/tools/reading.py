@@ -1,9 +1,12 @@
 """Search and view, for agents that may run nothing."""
 
+from collections.abc import Iterable
+
 from pydantic import BaseModel, Field
 
 from patchjury.core.errors import ToolError
 from patchjury.core.text import plural
+from patchjury.core.transcript import Entry, Observation
 from patchjury.tools.base import Output, Tool
 from patchjury.tools.viewing import LineRange, view_file, view_folder
 from patchjury.workspace.tree import Tree
@@ -21,9 +24,8 @@ class Search(Tool[SearchArguments]):
     name = "search"
     arguments = SearchArguments
 
-    def __init__(self, tree: Tree, seen: set[str]) -> None:
+    def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._seen = seen
 
     async def run(self, arguments: SearchArguments) -> Output:
         matches = await self._tree.search(arguments.pattern, self._tree.relative(arguments.path or ""))
@@ -33,7 +35,6 @@ class Search(Tool[SearchArguments]):
         for match in matches[:_SHOWN_MATCHES]:
             if match.path != path:
                 lines.append(path := match.path)
-                self._seen.add(path)
             lines.append(f"{match.line:6}: {match.text.strip()[:200]}")
         if rest := matches[_SHOWN_MATCHES:]:
             files = list(dict.fromkeys(match.path for match in rest))
@@ -50,15 +51,14 @@ class View(Tool[ViewArguments]):
     name = "view"
     arguments = ViewArguments
 
-    def __init__(self, tree: Tree, seen: set[str]) -> None:
+    def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._seen = seen
 
     async def run(self, arguments: ViewArguments) -> Output:
         path = self._tree.relative(arguments.path)
         if (data := await self._tree.read(path)) is not None:
-            self._seen.add(path)
-            return await view_file(path, data, arguments.view_range)
+            shown = await view_file(path, data, arguments.view_range)
+            return Output(f"{path}\n{shown.text}", shown.images)
         if entries := folder_entries(self._tree, f"{path}/" if path else ""):
             return view_folder(path or ".", entries)
         name = f"/{path.rpartition('/')[2]}"
@@ -78,3 +78,9 @@ def folder_entries(tree: Tree, prefix: str) -> list[str]:
                     break
                 entries.add("/".join(parts[:depth]) + "/" * (depth < len(parts)))
     return list(entries)
+
+
+def files_read(tree: Tree, entries: Iterable[Entry]) -> set[str]:
+    """The files that these tools showed, each of which they name on a line of its own."""
+    shown = (entry.text for entry in entries if isinstance(entry, Observation))
+    return {line for text in shown for line in text.split("\n") if line in tree.files}

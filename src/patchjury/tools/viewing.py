@@ -38,4 +38,4 @@ def view_folder(path: str, entries: list[str]) -> Output:
         entries = [entry for entry in entries if "/" not in entry.rstrip("/")]
         heading = f"{path}, one level deep because it is large, without hidden files:"
     more = [f"[... and {len(entries) - _LISTED:,} more]"] if len(entries) > _LISTED else []
-    return Output("\n".join([heading, *sorted(entries)[:_LISTED], *more]))
+    return Output("\n".join([heading, *(f"  {entry}" for entry in sorted(entries)[:_LISTED]), *more]))

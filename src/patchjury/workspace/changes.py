@@ -19,7 +19,7 @@ from patchjury.workspace.tree import Tree, is_untracked_credential
 
 _BY_PRODUCT = re.compile(
     r"(?:^|.*?/)(?:__pycache__|\.(?:pytest|mypy|ruff)_cache|\.hypothesis|\.tox|\.venv|node_modules|[^/]+\.egg-info)/"
-    r"|(?:.*\.(?:py[co]|o|orig|rej)|(?:.*/)?(?:\.coverage|nohup\.out|\.patchjury-draft))$",
+    r"|(?:.*\.(?:py[co]|o|orig|rej)|(?:.*/)?(?:\.coverage|\.DS_Store|nohup\.out|\.patchjury-draft))$",
     re.DOTALL,
 )
 # ELF, static libraries, Mach-O, Java classes.
@@ -119,7 +119,11 @@ def _differs(status: os.stat_result, original: str, copied_at_ns: int) -> bool:
     if status.st_ctime_ns > copied_at_ns or not os.path.lexists(original):
         return True
     before = os.lstat(original)
-    return (status.st_size, status.st_mtime_ns, status.st_mode) != (before.st_size, before.st_mtime_ns, before.st_mode)
+    return (status.st_size, status.st_mtime_ns, status.st_mode) != (
+        before.st_size,
+        before.st_mtime_ns,
+        before.st_mode,
+    )
 
 
 async def _by_products(snapshot: Snapshot, tree: Tree, folder: Path, new: list[str]) -> dict[str, str]:
@@ -136,15 +140,23 @@ async def _by_products(snapshot: Snapshot, tree: Tree, folder: Path, new: list[s
     for path in new:
         if match := _BY_PRODUCT.match(path):
             left_out[path] = match[0]
-        elif path in ignored or path in tree.exclusions or _is_unwanted(folder / path):
-            left_out[path] = path
-        # The user's own file of that name was hidden from the attempt, and must not be overwritten.
-        elif (tree.repository.root / path).exists() and is_untracked_credential(tree.repository.root, path):
+        elif path in ignored or _was_hidden(tree, path) or _is_built(folder / path):
             left_out[path] = path
     return left_out
 
 
-def _is_unwanted(path: Path) -> bool:
+def _was_hidden(tree: Tree, path: str) -> bool:
+    """The attempt could not see the user's own file of that name, so it must not overwrite it."""
+    root = tree.repository.root
+    return path in tree.exclusions or (os.path.lexists(root / path) and is_untracked_credential(root, path))
+
+
+def is_by_product(folder: Path, path: str) -> bool:
+    """Whether a new file came from building or running, not from writing."""
+    return bool(_BY_PRODUCT.match(path)) or _is_built(folder / path)
+
+
+def _is_built(path: Path) -> bool:
     if path.is_symlink():
         return False
     with path.open("rb") as file:

@@ -16,7 +16,15 @@ IDENTITY = {
     for what, value in (("NAME", "patchjury"), ("EMAIL", "patchjury@localhost"))
 }
 # A standard diff, whatever the user's settings ask for.
-DIFF = ("--patch", "--binary", "--find-renames", "--no-color", "--no-ext-diff", "--no-textconv", "--unified=3")
+DIFF = (
+    "--patch",
+    "--binary",
+    "--find-renames",
+    "--no-color",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--unified=3",
+)
 _NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 _OPTIONS = ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-c", "color.ui=never")
 
@@ -47,7 +55,12 @@ class Git:
     ) -> subprocess.CompletedProcess[bytes]:
         # A hook that calls us exports GIT_DIR and GIT_INDEX_FILE, which would redirect our writes.
         inherited = {name: value for name, value in os.environ.items() if not _redirects(name)}
-        quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0", "LC_MESSAGES": "C"}
+        quiet = {
+            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_NO_LAZY_FETCH": "1",
+            "GIT_TERMINAL_PROMPT": "0",
+            "LC_MESSAGES": "C",
+        }
         environment = inherited | quiet | dict(self.variables)
         return await execute("git", *_OPTIONS, *arguments, cwd=self.folder, stdin=stdin, env=environment, limit=limit)
 

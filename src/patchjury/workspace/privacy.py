@@ -52,13 +52,13 @@ def may_be_credential(name: str) -> bool:
 class Exclusions:
     """The user's patterns. Each counts both from the root and from the working folder."""
 
-    def __init__(self, repository: Repository, patterns: Sequence[str]) -> None:
-        self._prefix = repository.prefix
+    def __init__(self, patterns: Sequence[str], repository: Repository | None = None) -> None:
+        self._prefix = repository.prefix if repository else ""
         self._spec = None
         if patterns:
             from pathspec import GitIgnoreSpec
 
-            root = str(repository.root)
+            root = str(repository.root if repository else ".")
             lines = [re.sub(rf"^(\.|{re.escape(root)})/", "/", pattern) for pattern in patterns]
             try:
                 self._spec = GitIgnoreSpec.from_lines(lines)

@@ -62,7 +62,11 @@ class Repository:
 
     async def _list(self, prefix: str, listing: Listing, ignored: bool) -> None:
         git, others = Git(self.root / prefix), ("ls-files", "-z", "--others", "--exclude-standard")
-        queries = [("ls-files", "-z", "--stage"), others, *([(*others, "--ignored", "--directory")] * ignored)]
+        queries = [
+            ("ls-files", "-z", "--stage"),
+            others,
+            *([(*others, "--ignored", "--directory")] * ignored),
+        ]
         staged, untracked, *rest = await asyncio.gather(*(git.fields(*query) for query in queries))
         modes = {line.partition("\t")[2]: line[:6] for line in staged}
         listing.tracked += [prefix + path for path, mode in modes.items() if mode != SUBMODULE_MODE]

@@ -10,15 +10,22 @@ from pathlib import Path
 from patchjury.sandbox.bubblewrap import SYSTEM_FOLDERS
 from patchjury.workspace.privacy import SECRET_TEXT, is_credential, may_be_credential
 
-_UNDER_HOME = """.pyenv .cargo .rustup .nvm .volta .bun .deno/bin .asdf .rbenv .rvm .sdkman .ghcup .opam .dotnet
-go/pkg/mod .m2/repository .gradle/caches .gradle/wrapper .local/lib .local/pipx .local/share/pipx
-.local/share/uv/python .local/share/uv/tools .local/share/mise .local/share/fnm .local/share/pnpm
-.local/share/gem .cache/node/corepack .tool-versions""".split()
-_ROOT_VARIABLES = """PYENV_ROOT CARGO_HOME RUSTUP_HOME NVM_DIR VOLTA_HOME GOROOT GOMODCACHE JAVA_HOME GEM_HOME
-ASDF_DATA_DIR""".split()
+_UNDER_HOME = (
+    ".pyenv", ".cargo", ".rustup", ".nvm", ".volta", ".bun", ".deno/bin", ".asdf", ".rbenv", ".rvm", ".sdkman",
+    ".ghcup", ".opam", ".dotnet", "go/pkg/mod", ".m2/repository", ".gradle/caches", ".gradle/wrapper", ".local/lib",
+    ".local/pipx", ".local/share/pipx", ".local/share/uv/python", ".local/share/uv/tools", ".local/share/mise",
+    ".local/share/fnm", ".local/share/pnpm", ".local/share/gem", ".cache/node/corepack", ".tool-versions",
+)  # fmt: skip
+_ROOT_VARIABLES = (
+    "PYENV_ROOT", "CARGO_HOME", "RUSTUP_HOME", "NVM_DIR", "VOLTA_HOME", "GOROOT", "GOMODCACHE", "JAVA_HOME",
+    "GEM_HOME", "ASDF_DATA_DIR",
+)  # fmt: skip
 _ENVIRONMENT_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX")
-_PLAIN_VARIABLES = """PATH LANG LC_ALL LC_CTYPE TZ USER LOGNAME PYTHONPATH PYENV_VERSION CONDA_DEFAULT_ENV NODE_PATH
-RUSTUP_TOOLCHAIN GOPATH GOFLAGS LD_LIBRARY_PATH PKG_CONFIG_PATH CC CXX OPENBLAS_CORETYPE""".split()
+_PLAIN_VARIABLES = (
+    "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "PYTHONPATH", "PYENV_VERSION",
+    "CONDA_DEFAULT_ENV", "NODE_PATH", "RUSTUP_TOOLCHAIN", "GOPATH", "GOFLAGS", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH",
+    "CC", "CXX", "OPENBLAS_CORETYPE",
+)  # fmt: skip
 _NETWORK_VARIABLE = re.compile(
     r"(https?|no|all)_proxy|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|PIP_CERT"
     r"|(PIP|UV)_(EXTRA_)?INDEX_URL|npm_config_registry|GOPROXY",
@@ -40,7 +47,12 @@ def find_toolchains(repository: Path, home: Path, environ: Mapping[str, str]) ->
     candidates = [home / name for name in _UNDER_HOME]
     candidates += [Path(environ[name]) for name in _ROOT_VARIABLES if environ.get(name)]
     candidates += [folder for entry in search_path for folder in _with_libraries(entry, home)]
-    for environment in (*environments, *(entry.parent for entry in search_path), repository / ".venv", repository / "venv"):
+    for environment in (
+        *environments,
+        *(entry.parent for entry in search_path),
+        repository / ".venv",
+        repository / "venv",
+    ):
         candidates += _base_interpreter(environment, home)
 
     def usable(paths: list[Path]) -> list[Path]:
@@ -61,7 +73,10 @@ def find_toolchains(repository: Path, home: Path, environ: Mapping[str, str]) ->
         if not _within(path, environments) and (path.is_relative_to(home) or not _within(path, SYSTEM_FOLDERS))
     ]
     scanned = [path for path in (*found, *environments) if _within(path, [*folders, *environments])]
-    credentials = {*(path for root in scanned for path in _credentials(root, 2)), *_system_secrets(Path("/etc"))}
+    credentials = {
+        *(path for root in scanned for path in _credentials(root, 2)),
+        *_system_secrets(Path("/etc")),
+    }
     return Toolchains(tuple(folders), tuple(_outermost(environments)), tuple(_outermost(sorted(credentials))))
 
 

@@ -1,15 +1,18 @@
 """The repository for an agent that only reads: its non-ignored files, and nothing else of the machine."""
 
 import asyncio
+import copy
 import os
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from patchjury.core.errors import ToolError
 from patchjury.core.process import complaint
+from patchjury.core.text import digest
 from patchjury.workspace.git import Git
 from patchjury.workspace.privacy import Exclusions, is_credential
 from patchjury.workspace.repository import SUBMODULE_MODE, Repository
@@ -45,7 +48,16 @@ class Tree(ABC):
         """Those of the paths that are files here. Links are not followed."""
 
     @abstractmethod
+    async def state(self) -> str:
+        """A name that changes when any file does."""
+
+    @abstractmethod
     async def _grep(self, options: Sequence[str], pathspec: Sequence[str]) -> list[Match]: ...
+
+    def without(self, exclusions: Exclusions) -> Self:
+        narrowed = copy.copy(self)
+        Tree.__init__(narrowed, self.repository, exclusions, self.files)
+        return narrowed
 
     def relative(self, path: str) -> str:
         """Turn a path that a model gave into one from the root. The root itself is the empty string."""
@@ -83,6 +95,7 @@ class CommitTree(Tree):
     ) -> None:
         self.commit = commit
         self._git = git
+        self._small: dict[str, Blob] = {}
         self._objects = {
             path: head for head, _, path in (line.partition("\t") for line in listing) if head[:6] != SUBMODULE_MODE
         }
@@ -96,11 +109,12 @@ class CommitTree(Tree):
         return cls(repository, exclusions, git, commit, await git.fields("ls-tree", "-r", "-z", commit))
 
     async def blobs(self, paths: Sequence[str]) -> dict[str, Blob]:
-        entries = {path: self._objects[path].split() for path in paths if path in self.files}
+        blobs = {path: self._small[path] for path in paths if path in self._small and path in self.files}
+        entries = {path: self._objects[path].split() for path in paths if path in self.files and path not in blobs}
         if not entries:
-            return {}
+            return blobs
         output = await self._git("cat-file", "--batch", stdin="".join(f"{e[2]}\n" for e in entries.values()).encode())
-        blobs, position = {}, 0
+        position = 0
         for path, (mode, *_) in entries.items():
             start = output.index(b"\n", position) + 1
             size = output[position:start].split()[-1]
@@ -108,7 +122,13 @@ class CommitTree(Tree):
             if size.isdigit():
                 blobs[path] = Blob(output[start : start + int(size)], mode)
                 position += int(size) + 1
+                # Every attempt and candidate asks for the same few files.
+                if int(size) < 200_000 and len(self._small) < 100:
+                    self._small[path] = blobs[path]
         return blobs
+
+    async def state(self) -> str:
+        return digest([(path, self._objects[path]) for path in self.files])
 
     async def _grep(self, options: Sequence[str], pathspec: Sequence[str]) -> list[Match]:
         return await _grep(self._git, [*options, self.commit, "--", *pathspec], f"{self.commit}:")
@@ -128,6 +148,11 @@ class WorkingTree(Tree):
     async def blobs(self, paths: Sequence[str]) -> dict[str, Blob]:
         found = {path: read_blob(self.repository.root / path) for path in paths if path in self.files}
         return {path: blob for path, blob in found.items() if blob}
+
+    async def state(self) -> str:
+        paths = (f"{self.repository.root}/{path}" for path in self.files)
+        stamps = ((path, os.lstat(path)) for path in paths if os.path.lexists(path))
+        return digest([(path, status.st_size, status.st_ctime_ns) for path, status in stamps])
 
     async def _grep(self, options: Sequence[str], pathspec: Sequence[str]) -> list[Match]:
         git = self.repository.git

@@ -77,7 +77,7 @@ class Workspace:
         `environ` names the toolchains, and is this process's by default. No sandbox sees `private`.
         """
         environ = dict(os.environ if environ is None else environ)
-        exclusions = Exclusions(repository, settings.exclude)
+        exclusions = Exclusions(settings.exclude, repository)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         checking = asyncio.ensure_future(backend.check(folder / "check", network=settings.network))
         try:
@@ -169,7 +169,10 @@ class Workspace:
         return mounts, hidden
 
     async def _host_folders(self, name: str) -> list[Mount]:
-        mounts = [await self._layer(name, "tmp", None, Path("/tmp")), await self._layer(name, "home", None, _home())]
+        mounts = [
+            await self._layer(name, "tmp", None, Path("/tmp")),
+            await self._layer(name, "home", None, _home()),
+        ]
         installs, overlays = self.settings.network or bool(self.settings.setup), self.backend.overlays
         for folder in (*self.toolchains.folders, *self.toolchains.environments):
             is_environment = folder in self.toolchains.environments

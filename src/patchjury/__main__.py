@@ -1,0 +1,3 @@
+from patchjury.cli import main
+
+main()

@@ -1,0 +1,67 @@
+"""Running an agent for the one answer that it hands in."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from patchjury.agent.loop import Agent, Role
+from patchjury.agent.runtime import Runtime
+from patchjury.core.errors import BudgetError, ModelError
+from patchjury.core.text import digest, one_line
+from patchjury.core.transcript import Observation, Prompt, Stop
+from patchjury.store.run import role_of
+from patchjury.tools.base import Submission
+
+V = TypeVar("V")
+
+_FAILURES = {
+    "step_limit": "handed in nothing valid within its turns",
+    "time_limit": "ran out of time",
+    "no_answer": "handed in nothing, though reminded",
+    "refused": "refused to answer",
+    "context_limit": "was given more than its context window holds",
+}
+
+
+async def consult(runtime: Runtime, agent: str, role: Role, submission: Submission[Any, V], key: str | None) -> V:
+    """Raises ModelError if nothing valid is handed in."""
+    with runtime.journal(agent, key) as journal:
+        ending = await Agent(runtime, replace(role, submission=submission), journal).run()
+        if ending == "finished":
+            submission.transcript = journal.entries
+            return submission.value
+        if ending == "cost_limit":
+            raise BudgetError(f"The cost limit of ${runtime.pool.budget.limit_usd:g} is reached. Raise --max-cost.")
+        last = journal.entries[-1]
+        # After a stop, a later try starts afresh and does not inherit this one's mistakes.
+        journal.append(Stop(ending))
+    said = last.text if isinstance(last, Observation | Prompt) else ""
+    detail = f" {one_line(said, 300)}" if said.startswith("Error: ") else ""
+    raise ModelError(f"The {role_of(agent)} ({role.model}) {_FAILURES[ending]}.{detail}")
+
+
+async def recall(runtime: Runtime, submission: Submission[Any, V], key: str) -> V | None:
+    """What an earlier job handed in for the same request."""
+    saved = runtime.cache(submission.name).get(key)
+    return await submission.accept(submission.arguments.model_validate(saved)) if saved else None
+
+
+async def consult_once(runtime: Runtime, agent: str, role: Role, submission: Submission[Any, V], key: str) -> V:
+    """Like `consult`, but the answer is cached."""
+    if (value := await recall(runtime, submission, key)) is None:
+        value = await consult(runtime, agent, role, submission, key)
+        runtime.cache(submission.name).put(key, submission.handed_in.model_dump(exclude_none=True))
+    return value
+
+
+def cache_key(runtime: Runtime, role: Role, submission: Submission[Any, Any], *more: object) -> str:
+    """A name for everything that goes into an agent's first request."""
+    settings, render = runtime.settings, runtime.prompts.render
+    return digest(
+        role.model,
+        settings.base_url,
+        settings.effort,
+        role.instructions,
+        [(prompt.text, [image.base64 for image in prompt.images]) for prompt in role.opening],
+        [(render(tool.name, **tool.facts()), tool.schema) for tool in (*role.tools, submission)],
+        *more,
+    )

@@ -1,0 +1,26 @@
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from patchjury.cli import options
+
+
+@click.command("grade")
+@click.argument("patches", nargs=-1, required=True, metavar="PATCH...")
+@click.option("--rubric", type=options.PATH, required=True, metavar="FILE", help="As `patchjury rubric` writes.")
+@click.option("--repo", metavar="DIR", help="Lets the judge see whole functions, and checks that patches apply.")
+@options.group(options.issue, options.method, options.judging, options.models, options.as_json)
+def command(patches: tuple[str, ...], rubric: Path, repo: str | None, issue: str, as_json: bool, **chosen: Any) -> None:
+    """Judge patches from any agent or person against a rubric.
+
+    \b
+    patchjury grade --rubric rubrics.yaml --issue issue.md --repo . first.diff second.diff
+    """
+    from patchjury.cli.running import finish, run_to_result
+    from patchjury.workflows.grading import grade
+    from patchjury.workflows.inputs import issue_argument
+
+    job = partial(grade, rubric, issue_argument(issue), patches, repo, settings=options.settings_from(chosen))
+    finish(run_to_result(lambda listener: job(listener=listener)), as_json)

@@ -1,0 +1,93 @@
+"""Options that several commands share. Those that are not given keep the defaults of `Settings`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from patchjury.core.settings import Settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def settings_from(options: dict[str, Any]) -> "Settings":
+    from patchjury.core.settings import Settings
+
+    return Settings.checked(**{name: value for name, value in options.items() if value not in (None, ())})
+
+
+def _off(name: str, help: str) -> Callable[[F], F]:
+    return click.option(f"--no-{name}", name.replace("-", "_"), flag_value=False, default=None, help=help)
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
+repo = click.option("--repo", default=".", metavar="DIR", help="The repository, or a folder in it.  [default: .]")
+attach = click.option("--attach", multiple=True, metavar="FILE|URL", help="Add a picture or a text to the issue.")
+exclude = click.option("--exclude", multiple=True, metavar="PATTERN", help="Paths to keep from sandboxes and models.")
+issue = group(
+    click.option("--issue", required=True, metavar="FILE|URL|-", help="The issue: a file, a URL or standard input."),
+    attach,
+    exclude,
+)
+max_cost = click.option("--max-cost", type=float, metavar="USD", help="Limit for the whole job.  [default: 10]")
+models = group(
+    click.option("--model", multiple=True, metavar="PROVIDER:NAME", help="Repeat it to spread attempts over models."),
+    click.option("--author-model", metavar="MODEL", help="Writes the rubric.  [default: --model]"),
+    click.option("--judge-model", metavar="MODEL", help="Judges the patches.  [default: --model]"),
+    click.option("--base-url", metavar="URL", help="An OpenAI-compatible server; --model is then a bare name."),
+    click.option("--effort", metavar="LEVEL", help="Reasoning: minimal, low, medium, high, xhigh or max."),
+    max_cost,
+    click.option("--parallel", type=int, metavar="N", help="Attempts and requests at once.  [default: 16]"),
+    click.option("--request-timeout", type=float, metavar="SECONDS", help="For one request.  [default: 900]"),
+    click.option("--prompts", type=PATH, metavar="DIR", help="Files that replace the prompts of the same name."),
+    _off("cache", "Neither reuse nor keep rubrics and verdicts."),
+)
+judging = group(
+    click.option("--threshold", type=float, metavar="SCORE", help="Also require this score, from 0 to 1."),
+    click.option("--votes", type=int, metavar="N", help="Judge N times, and show where the judge wavers."),
+)
+verifier = click.option(
+    "--verifier",
+    metavar="NAME",
+    help="jury, rubric, paper, blind-rubric, consensus, classifier, similarity, tests, hybrid or none.  "
+    "[default: jury]",
+)
+method = click.option("--verifier", metavar="NAME", help="rubric, paper or blind-rubric.  [default: rubric]")
+sandbox = group(
+    click.option("--sandbox", metavar="NAME", help="bubblewrap, docker, podman or none.  [default: by platform]"),
+    click.option("--image", metavar="IMAGE", help="For docker and podman.  [default: python:3.13]"),
+    click.option("--network", is_flag=True, help="Give the sandboxes the network."),
+)
+environment = group(
+    sandbox,
+    click.option("--setup", metavar="COMMAND", help="Run once, with the network, to prepare every sandbox."),
+    click.option("--test", metavar="COMMAND", help="Run on each patch. A new failure blocks acceptance."),
+)
+limits = group(
+    click.option("--max-steps", type=int, metavar="N", help="For each attempt.  [default: 250]"),
+    click.option("--max-time", type=float, metavar="SECONDS", help="For each attempt.  [default: 3600]"),
+    click.option("--command-timeout", type=float, metavar="SECONDS", help="For each command.  [default: 120]"),
+    click.option("--temperature", type=float, metavar="T", help="For solvers.  [default: the model's own]"),
+)
+attempts = group(
+    click.option("-k", type=int, metavar="N", help="Attempts to make at most.  [default: 4]"),
+    _off("early-stop", "Make all K attempts, even once a patch is accepted."),
+    _off("repair", "When no patch is accepted, do not let the best attempt go on."),
+    limits,
+)
+run = group(
+    click.option("--apply", is_flag=True, help="Apply the best patch to the working tree, if it is accepted."),
+    click.option("--out", type=PATH, metavar="DIR", help="The run folder: new or empty."),
+)

@@ -1,0 +1,34 @@
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from patchjury.cli import options
+
+
+@click.command("pick")
+@click.argument("candidates", nargs=-1, required=True, metavar="PATCH|BRANCH|WORKTREE...")
+@options.group(options.repo, options.issue, options.verifier, options.judging)
+@options.group(options.environment, options.models, options.run, options.as_json)
+def command(
+    candidates: tuple[str, ...],
+    repo: str,
+    issue: str,
+    apply: bool,
+    out: Path | None,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """Choose among patches, branches or worktrees that others made.
+
+    \b
+    patchjury pick --issue issue.md first.diff agent-branch ../other-worktree
+    """
+    from patchjury.cli.running import finish, run_to_result
+    from patchjury.workflows.inputs import issue_argument
+    from patchjury.workflows.runs import pick
+
+    settings = options.settings_from(chosen)
+    job = partial(pick, issue_argument(issue), candidates, repo, settings=settings, out=out, apply=apply)
+    finish(run_to_result(lambda listener: job(listener=listener)), as_json)

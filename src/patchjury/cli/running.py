@@ -1,0 +1,97 @@
+"""Running a job with progress, stopping it cleanly, and printing its result."""
+
+import asyncio
+import json
+import os
+import resource
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+import click
+
+from patchjury.core.errors import InputError, PatchjuryError
+from patchjury.core.events import Event, Listener, RunStarted
+from patchjury.core.result import Result
+from patchjury.core.text import printable
+from patchjury.report.progress import progress
+from patchjury.store.run import RunFolder
+
+T = TypeVar("T")
+
+
+def run_job(job: Callable[[Listener], Awaitable[T]]) -> T:
+    """Ctrl-C, SIGTERM and a closed terminal all cancel the job, which then saves its work."""
+
+    async def supervised(listener: Listener) -> T:
+        task = asyncio.ensure_future(job(listener))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            raise PatchjuryError("Interrupted.") from None
+
+    # Each sandbox holds three pipes, and the usual limit is 1,024 open files.
+    with suppress(ValueError, OSError):
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384) if hard > 0 else 10240), hard))
+    with progress() as listener:
+        return asyncio.run(supervised(listener))
+
+
+def run_to_result(job: Callable[[Listener], Awaitable[Result]]) -> Result:
+    """A run that has started has a result, however it ends."""
+    started: list[Path] = []
+
+    def watched(listener: Listener) -> Awaitable[Result]:
+        def both(event: Event) -> None:
+            if isinstance(event, RunStarted):
+                started.append(event.folder)
+            listener(event)
+
+        return job(both)
+
+    try:
+        return run_job(watched)
+    except (PatchjuryError, OSError) as error:
+        if not started or not started[0].exists():
+            raise
+        return replace(RunFolder(started[0]).result(), error=str(error))
+
+
+def check_writable(*paths: Path | None) -> None:
+    """Refuse a bad place for output before anything is paid for."""
+    for path in filter(None, paths):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"Cannot write {path}: it is {'a folder' if path.is_dir() else 'not permitted'}.")
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def finish(result: Result, as_json: bool) -> NoReturn:
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        from patchjury.report.terminal import Terminal
+
+        Terminal().result(result, _root(result.repo) if result.repo else None)
+    if result.error:
+        click.echo(f"Error: {printable(result.error)}", err=True)
+    sys.exit(result.exit_status)
+
+
+def _root(folder: Path) -> Path:
+    """From a subfolder, `git apply` silently skips the files outside it."""
+    return next((path for path in (folder, *folder.parents) if (path / ".git").exists()), folder)

@@ -1,0 +1,25 @@
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from patchjury.cli import options
+
+
+@click.command("solve")
+@options.group(options.repo, options.issue, options.attempts, options.verifier, options.judging)
+@options.group(options.environment, options.models, options.run, options.as_json)
+def command(repo: str, issue: str, apply: bool, out: Path | None, as_json: bool, **chosen: Any) -> None:
+    """Make K sandboxed attempts at an issue, and pick the best patch.
+
+    \b
+    patchjury solve --issue issue.md
+    patchjury solve --issue https://github.com/OWNER/REPO/issues/7 -k 8 --test "pytest -q" --apply
+    """
+    from patchjury.cli.running import finish, run_to_result
+    from patchjury.workflows.inputs import issue_argument
+    from patchjury.workflows.runs import solve
+
+    job = partial(solve, issue_argument(issue), repo, settings=options.settings_from(chosen), out=out, apply=apply)
+    finish(run_to_result(lambda listener: job(listener=listener)), as_json)

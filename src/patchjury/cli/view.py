@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import click
+
+from patchjury.cli import options
+
+
+@click.command("view")
+@click.argument("run", type=options.PATH)
+@click.argument("agent", required=False, metavar="[ATTEMPT|author|judge|runoff|all]")
+@options.as_json
+def command(run: Path, agent: str | None, as_json: bool) -> None:
+    """Print an attempt as THOUGHT, ACTION and OBSERVATION: by default the best one.
+
+    \b
+    patchjury view RUN
+    patchjury view RUN 3
+    patchjury view RUN author
+    """
+    from patchjury.cli.running import print_json
+    from patchjury.core.errors import InputError
+    from patchjury.core.transcript import as_log
+    from patchjury.report.terminal import Terminal
+    from patchjury.store.run import RunFolder
+
+    folder = RunFolder(run)
+    agents, winner = folder.agents(), folder.result().winner
+    wanted = agent or (winner.id if winner and folder.command == "solve" else "all")
+    chosen = [name for name in agents if wanted in ("all", name, *name.split("/"))]
+    if agent and not chosen:
+        raise InputError(f"The run has no log named {agent}. It has {', '.join(agents) or 'none yet'}.")
+    if as_json:
+        print_json({name: as_log(folder.trajectory(name)) for name in chosen})
+        return
+    for name in chosen:
+        Terminal().log(name, folder.trajectory(name))
+    if others := [name.removeprefix("attempts/") for name in agents if name not in chosen]:
+        click.echo(f"\nOther logs: {', '.join(others)}", err=True)

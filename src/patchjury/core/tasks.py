@@ -1,0 +1,42 @@
+"""Running things side by side."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `gather`, but a failure or cancellation first stops the rest and lets them clean up."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        if tasks:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+            for task in done:
+                task.result()
+        return [task.result() for task in tasks]
+    finally:
+        await stop(*tasks)
+
+
+async def stop(*tasks: "asyncio.Future[T]") -> None:
+    """Cancel what still runs, and wait until it has ended."""
+    if running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running)
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()
+
+
+async def map_limited(work: Callable[[T], Awaitable[R]], inputs: Iterable[T], limit: int) -> list[R]:
+    """Results in the order of the inputs, with at most `limit` in progress."""
+    pending, results = enumerate(inputs), dict[int, R]()
+
+    async def worker() -> None:
+        for index, value in pending:
+            results[index] = await work(value)
+
+    await together(worker() for _ in range(limit))
+    return [results[index] for index in range(len(results))]

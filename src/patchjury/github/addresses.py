@@ -1,0 +1,45 @@
+"""Addresses of issues, pull requests and pictures."""
+
+import html
+import re
+from dataclasses import dataclass
+
+_LINK = re.compile(r"(https?://[^/@]+)/([\w.-]+/[\w.-]+)/(issues|pull)/(\d+)(?:[/?#].*)?")
+_ATTACHMENT = re.compile(
+    r"https://(github\.com/(user-attachments|[\w.-]+/[\w.-]+)/assets|(private-)?user-images\.githubusercontent\.com)/"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """The address of an issue or pull request."""
+
+    server: str
+    repository: str
+    number: int
+    is_pull: bool = False
+
+    @classmethod
+    def parse(cls, url: str) -> "Link | None":
+        match = _LINK.fullmatch(url)
+        return cls(match[1], match[2], int(match[4]), match[3] == "pull") if match else None
+
+    @property
+    def issue_path(self) -> str:
+        return f"repos/{self.repository}/issues/{self.number}"
+
+
+def is_url(text: str) -> bool:
+    return bool(re.fullmatch(r"https?://\S+", text))
+
+
+def is_attachment(url: str, server: str = "https://github.com") -> bool:
+    """Whether GitHub itself stores the picture. Any other address could be anyone's."""
+    own = tuple(f"{server}/{folder}/" for folder in ("user-attachments/assets", "storage/user"))
+    return bool(_ATTACHMENT.match(url)) or url.startswith((*own, server.replace("://", "://media.") + "/user/"))
+
+
+def picture_addresses(text: str) -> list[str]:
+    """What Markdown or HTML shows as pictures."""
+    pattern = r"""!\[[^\]\n]{0,500}\]\(\s*(?:<([^>\n]+)>|([^)\s]+))|<img\s[^>]{0,500}?(?<![-\w])src=["']([^"']+)"""
+    return list(dict.fromkeys(html.unescape("".join(groups)) for groups in re.findall(pattern, text)))

@@ -1,0 +1,44 @@
+"""The models of one job, under one cost limit and one limit on concurrent requests."""
+
+from collections.abc import Callable, Mapping
+
+from patchjury.core.settings import Settings
+from patchjury.core.transcript import Usage
+from patchjury.models.base import Model
+from patchjury.models.budget import Budget
+from patchjury.models.throttle import Throttle
+
+# The author and the judge work beside the attempts.
+_EXTRA_REQUESTS = 2
+
+
+class Pool:
+    def __init__(
+        self,
+        settings: Settings,
+        note: Callable[[str], None],
+        *,
+        spent: Mapping[str, Usage] | None = None,
+        stand_in: Model | None = None,
+    ) -> None:
+        """`stand_in` answers for every model, as the demo's recording does."""
+        self.budget = Budget(settings.max_cost, spent)
+        self.throttle = Throttle(settings.parallel + _EXTRA_REQUESTS)
+        self.stand_in = stand_in
+        self._settings = settings
+        self._note = note
+        self._models: dict[str, Model] = {}
+
+    def __getitem__(self, name: str) -> Model:
+        if self.stand_in:
+            return self.stand_in
+        if name not in self._models:
+            # This import takes most of a second, which commands without a model should not pay.
+            from patchjury.models.provider import ProviderModel
+
+            self._models[name] = ProviderModel(name, self._settings, self.throttle, self._note)
+        return self._models[name]
+
+    async def close(self) -> None:
+        for model in self._models.values():
+            await model.close()

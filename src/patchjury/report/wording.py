@@ -1,0 +1,44 @@
+"""Phrases that every report shares."""
+
+from collections.abc import Mapping
+
+from patchjury.core.result import Attempt
+from patchjury.core.transcript import Usage
+
+WEIGHTS = {1: "nice to have", 2: "important", 3: "must have"}
+
+
+def money(usd: float | None) -> str:
+    return "unknown" if usd is None else f"${usd:.2f}" if usd >= 0.1 or not usd else f"${usd:.3f}"
+
+
+def score(value: float | None) -> str:
+    return "–" if value is None else f"{value:.2f}"
+
+
+def axis(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def standing(attempt: Attempt) -> str:
+    """A candidate's outcome in a few words."""
+    grade = attempt.grade
+    if grade:
+        words = ["ungraded" if grade.ungraded else "accepted" if grade.accepted else "rejected"]
+        words = ["unverified"] if grade.accepted and grade.score is None else words
+    else:
+        words = [] if attempt.patch else ["no change"]
+    if attempt.repaired:
+        words.append("repaired")
+    if attempt.status not in ("finished", "given"):
+        words.append(attempt.status.replace("_", " "))
+    return ", ".join(words) or attempt.status
+
+
+def cost(usage: Mapping[str, Usage]) -> str:
+    total = sum(usage.values(), Usage())
+    tokens = f"{total.requests:,} requests, {total.input_tokens:,} tokens in, {total.output_tokens:,} out"
+    if total.cost_usd is None:
+        return f"unknown (no price for the model); {tokens}"
+    split = ", ".join(f"{role} {money(spent.cost_usd)}" for role, spent in usage.items())
+    return f"{money(total.cost_usd)}{f' ({split})' if total.cost_usd else ''}; {tokens}"

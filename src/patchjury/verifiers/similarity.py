@@ -1,0 +1,28 @@
+"""A baseline: likeness to a reference patch that an agent writes."""
+
+from rapidfuzz.distance import Indel
+
+from patchjury.agent.solver import Solver
+from patchjury.core.errors import ModelError
+from patchjury.core.grade import Grade
+from patchjury.core.patch import Patch
+from patchjury.verifiers.base import Verifier
+from patchjury.verifiers.consensus import changed_lines
+
+
+class Similarity(Verifier):
+    roles = ("author",)
+    needs_repository = needs_sandbox = True
+
+    async def prepare(self) -> None:
+        runtime, workspace = self.case.runtime, self.case.workspace
+        assert workspace
+        with runtime.journal("reference") as journal:
+            await Solver(runtime, workspace, self.case.issue).work(journal, "reference", runtime.model("author"))
+        reference, _ = await workspace.collect("reference")
+        if not reference:
+            raise ModelError("The agent wrote no reference patch to compare with.")
+        self._reference = changed_lines(reference)
+
+    async def assess(self, patch: Patch) -> Grade:
+        return self.by_threshold(patch, Indel.normalized_similarity(self._reference, changed_lines(patch)), 0)

@@ -1,0 +1,113 @@
+"""`doctor` and `clean`."""
+
+import asyncio
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchjury.agent.runtime import ROLES, Runtime
+from patchjury.core.errors import InputError, PatchjuryError, SetupError
+from patchjury.core.events import Listener
+from patchjury.core.settings import Settings
+from patchjury.core.tasks import together
+from patchjury.core.transcript import Instructions, Prompt
+from patchjury.models.base import Request
+from patchjury.sandbox import choose_backend
+from patchjury.store.files import cache_root, locked, remove_tree, runs_root
+from patchjury.store.run import RunFolder
+from patchjury.workflows.runs import discard_work
+from patchjury.workspace.git import Git
+
+_OLDEST_GIT = (2, 32)
+_LEAST_FREE_BYTES = 200_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    subject: str
+    ok: bool
+    detail: str
+    """What was found, or what is wrong and how to mend it."""
+
+
+async def diagnose(settings: Settings, listener: Listener) -> list[Finding]:
+    async def finding(subject: str, check: Awaitable[str]) -> Finding:
+        try:
+            return Finding(subject, True, await check)
+        except (PatchjuryError, OSError) as error:
+            return Finding(subject, False, str(error))
+
+    checks = {
+        "git": _check_git(),
+        "sandbox": _check_sandbox(settings),
+        "model": _check_models(settings, listener),
+    }
+    return await together(finding(subject, check) for subject, check in checks.items())
+
+
+async def _check_git() -> str:
+    if not shutil.which("git"):
+        raise SetupError("`git` is not on PATH. Install it: `sudo apt-get install git`.")
+    version = await Git(Path("/")).line("--version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
+        raise SetupError(f"{version} is too old. Install git {'.'.join(map(str, _OLDEST_GIT))} or later.")
+    return version
+
+
+async def _check_sandbox(settings: Settings) -> str:
+    cache_root().mkdir(parents=True, exist_ok=True)
+    if shutil.disk_usage(cache_root()).free < _LEAST_FREE_BYTES:
+        raise SetupError(f"The disk of {cache_root()} is full. Run `patchjury clean`, or set XDG_CACHE_HOME.")
+    scratch = Path(tempfile.mkdtemp(dir=cache_root()))
+    try:
+        return await choose_backend(settings, scratch.name).check(scratch, network=settings.network)
+    finally:
+        remove_tree(scratch)
+
+
+async def _check_models(settings: Settings, listener: Listener) -> str:
+    async with Runtime.open(settings.replace(request_timeout=min(settings.request_timeout, 60)), listener) as runtime:
+        names = dict.fromkeys(name for role in ROLES for name in runtime.models(role))
+        for name in names:
+            await runtime.pool[name].ask(Request("doctor", [Instructions("Be brief."), Prompt("Say OK.")], True))
+    return f"{', '.join(names)} answered"
+
+
+async def clean(*, everything: bool = False) -> tuple[int, list[Path]]:
+    """Remove caches and leftovers. Return the bytes freed, and the runs whose files are kept.
+
+    A run that is going is always kept. One that could resume goes, like all run folders, only with `everything`.
+    """
+    freed, kept = 0, []
+    for work in cache_root().glob("work/*"):
+        try:
+            run = RunFolder(Path(os.fsdecode((work / "run").read_bytes())))
+        except (OSError, InputError):
+            with locked(work) as idle:
+                freed += _remove(work) if idle else 0
+            continue
+        with locked(run.path) as idle:
+            if idle and (everything or run.complete or run.work != work):
+                freed += _size(work)
+                await (discard_work(run) if run.work == work else asyncio.to_thread(remove_tree, work))
+            else:
+                kept.append(run.path)
+    freed += sum(_remove(path) for path in cache_root().glob("*") if path.name != "work")
+    for path in runs_root().glob("*") if everything else ():
+        with locked(path) as idle:
+            freed += _remove(path) if idle else 0
+    return freed, kept
+
+
+def _remove(folder: Path) -> int:
+    size = _size(folder)
+    remove_tree(folder)
+    return size
+
+
+def _size(folder: Path) -> int:
+    return sum(os.lstat(Path(parent, name)).st_size for parent, _, names in os.walk(folder) for name in names)
