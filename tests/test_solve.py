@@ -20,7 +20,7 @@ def test_the_best_scoring_patch_wins_and_the_repository_is_untouched(solve, mode
     model.solver = each_attempt(fixes("# unmet: SA1"), fixes("# unmet: I1"), steps(bash("true")))
     before = state_of(repo)
 
-    done = solve("-k", 3, "--json")
+    done = solve("-k", 3, "--verifier", "rubric", "--json")
 
     assert (done.returncode, done.json["accepted"], done.json["cost_usd"]) == (0, True, None)
     assert {attempt["score"] for attempt in done.json["attempts"]} == {14 / 17, 16 / 17, None}

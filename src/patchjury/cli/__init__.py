@@ -10,7 +10,8 @@ import sys
 
 import click
 
-from patchjury.cli import clean, demo, doctor, grade, pick, resume, rubric, solve, view
+from patchjury.cli import commands
+from patchjury.cli.options import add_commands
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -23,8 +24,7 @@ def patchjury() -> None:
     """
 
 
-for module in (solve, pick, rubric, grade, resume, view, doctor, demo, clean):
-    patchjury.add_command(module.command)
+add_commands(patchjury, commands.__name__)
 
 
 def main() -> None:

@@ -1,6 +1,8 @@
 """Options that several commands share. Those that are not given keep the defaults of `Settings`."""
 
+import pkgutil
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,6 +22,12 @@ def group(*options: Callable[[Any], Any]) -> Callable[[F], F]:
         return command
 
     return decorate
+
+
+def add_commands(parent: click.Group, package: str) -> None:
+    """Add the `command` of every module in a package."""
+    for module in pkgutil.iter_modules(import_module(package).__path__):
+        parent.add_command(import_module(f"{package}.{module.name}").command)
 
 
 def settings_from(options: dict[str, Any]) -> "Settings":
@@ -90,4 +98,9 @@ attempts = group(
 run = group(
     click.option("--apply", is_flag=True, help="Apply the best patch to the working tree, if it is accepted."),
     click.option("--out", type=PATH, metavar="DIR", help="The run folder: new or empty."),
+)
+tasks = group(
+    click.option("--tasks", required=True, metavar="FILE|NAME", help="JSON Lines, JSON, Parquet or a data set's name."),
+    click.option("--only", multiple=True, metavar="GLOB", help="Just the tasks whose instance_id matches."),
+    click.option("--repos", type=PATH, metavar="DIR", help="Local clones, named OWNER__NAME, OWNER/NAME or NAME."),
 )

@@ -1,0 +1,69 @@
+"""Where each task's repository comes from."""
+
+import asyncio
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from patchjury.bench.tasks import Task
+from patchjury.core.errors import InputError, SetupError
+from patchjury.core.process import complaint
+from patchjury.store.files import cache_root
+from patchjury.workspace.git import Git
+from patchjury.workspace.privacy import Exclusions
+from patchjury.workspace.repository import Repository
+from patchjury.workspace.tree import CommitTree
+
+
+class Clones:
+    """Local clones under `--repos`, or else clones from GitHub in the cache. They hold the future too."""
+
+    def __init__(self, folder: Path | None) -> None:
+        if folder and not folder.is_dir():
+            raise InputError(f"--repos must name a folder, and {folder} is not one.")
+        self._folder = folder.resolve() if folder else None
+        self._cloning: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def find(self, task: Task) -> tuple[Repository, str]:
+        """The clone, which may be bare, and the task's base commit in it."""
+        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", task.repo):
+            raise InputError(f"The task {task.id} needs a `repo` of the form OWNER/NAME.")
+        path = self._local(task, self._folder) if self._folder else await self._cloned(task.repo)
+        repository = Repository(path, path)
+        commit = await repository.commit(task.base_commit)
+        if not commit and not self._folder:
+            await repository.git.attempt("fetch", "--quiet", "--end-of-options", "origin", task.base_commit)
+            commit = await repository.commit(task.base_commit)
+        if not commit:
+            raise SetupError(f"{path} lacks the commit {task.base_commit or '(none given)'} of {task.id}.")
+        return repository, commit
+
+    async def tree(self, task: Task, exclude: Sequence[str] = ()) -> CommitTree:
+        """The base commit and nothing else, for agents that only read."""
+        repository, commit = await self.find(task)
+        return await CommitTree.open(repository, Exclusions(exclude), commit)
+
+    @staticmethod
+    def _local(task: Task, folder: Path) -> Path:
+        name = task.repo.rpartition("/")[2]
+        names = [form + suffix for form in (task.repo.replace("/", "__"), task.repo, name) for suffix in ("", ".git")]
+        for path in (*(folder / form for form in names), folder):
+            if os.path.exists(path / ".git") or os.path.isfile(path / "HEAD"):
+                return path.resolve()
+        raise SetupError(f"{folder} has no clone of {task.repo}. Put one at {folder / names[0]}.")
+
+    async def _cloned(self, repo: str) -> Path:
+        path = cache_root() / "clones" / repo.replace("/", "__")
+        async with self._cloning[repo]:
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=path.parent) as draft:
+                    url = f"https://github.com/{repo}.git"
+                    result = await Git(Path(draft)).attempt("clone", "--quiet", "--bare", url, "clone")
+                    if result.returncode:
+                        raise SetupError(f"Cannot clone {url}: {complaint(result)} Pass local clones with --repos.")
+                    Path(draft, "clone").rename(path)
+        return path

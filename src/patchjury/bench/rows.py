@@ -1,0 +1,83 @@
+"""Tables of tasks and predictions, from any of the forms in which they are published."""
+
+import json
+import re
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from patchjury.core.errors import InputError, PatchjuryError, SetupError
+from patchjury.core.text import one_line, read_text
+
+MAX_TABLE_BYTES = 2_000_000_000
+Row = dict[str, Any]
+
+
+def extra(module: str) -> ModuleType:
+    """Import a package of the `bench` extra."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise SetupError(f"This needs {module}, from patchjury's `bench` extra: pip install '.[bench]'") from None
+
+
+def read_rows(source: str | Path, what: str) -> Iterator[tuple[str, Row]]:
+    """Yield each row with its place, for messages. `source` is a file, or `OWNER/NAME[:SPLIT]` on Hugging Face."""
+    path = Path(source)
+    is_data_set = re.fullmatch(r"[\w-][\w.-]*/[\w.-]+(?<!\.json)(?<!\.jsonl)(?<!\.parquet)(:\w+)?", str(source))
+    for file in _download(str(source)) if is_data_set and not path.parent.exists() else [path]:
+        for place, row in _parquet(file) if file.suffix.lower() == ".parquet" else _json(file, what):
+            if not isinstance(row, dict):
+                raise InputError(f"{place} is not a JSON object.")
+            yield place, row
+
+
+def text_field(row: Row, name: str, place: str) -> str:
+    if not isinstance(value := row.get(name), str) or not value.strip():
+        raise InputError(f"{place} has no text in `{name}`.")
+    return value
+
+
+def _json(path: Path, what: str) -> Iterator[tuple[str, object]]:
+    text, position, line = read_text(path, what, MAX_TABLE_BYTES), 0, 1
+    decoder, token = json.JSONDecoder(), re.compile(r"\S")
+    while start := token.search(text, position):
+        try:
+            value, end = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path} is not valid JSON at line {error.lineno}: {error.msg}.") from None
+        except RecursionError:
+            raise InputError(f"{path} is nested too deeply, from line {line} on.") from None
+        line += text.count("\n", position, start.start())
+        if isinstance(value, dict) and value and all(isinstance(row, dict) for row in value.values()):
+            yield from ((f"{name} in {path}", {"instance_id": name} | row) for name, row in value.items())
+        elif isinstance(value, list):
+            yield from ((f"Row {number} of {path}", row) for number, row in enumerate(value, 1))
+        else:
+            yield f"Line {line} of {path}", value
+        line, position = line + text.count("\n", start.start(), end), end
+
+
+def _parquet(path: Path) -> Iterator[tuple[str, object]]:
+    try:
+        rows = extra("pyarrow.parquet").ParquetFile(path).read().to_pylist()
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as Parquet: {one_line(str(error), 200)}") from None
+    return ((f"Row {number} of {path}", row) for number, row in enumerate(rows, 1))
+
+
+def _download(source: str) -> list[Path]:
+    name, _, split = source.partition(":")
+    hub, split = extra("huggingface_hub"), split or "test"
+    pattern = re.compile(rf"(.*/)?{split}([-/].*)?\.(parquet|jsonl|json)")
+    try:
+        files = sorted(filter(pattern.fullmatch, hub.list_repo_files(name, repo_type="dataset")))
+        paths = [Path(hub.hf_hub_download(name, file, repo_type="dataset")) for file in files]
+    except Exception as error:  # The hub raises its HTTP library's errors as well as its own.
+        said = one_line(str(error), 200)
+        raise PatchjuryError(f"{name} is not a file, and cannot be fetched as a data set: {said}") from None
+    if not paths:
+        raise InputError(f"The data set {name} has no split named {split}. Name one as {name}:SPLIT.")
+    return paths
