@@ -16,6 +16,7 @@ from patchjury.workspace.git import Git
 from patchjury.workspace.repository import Repository
 
 HERE = Path(__file__).parent
+ATTEMPTS = 3
 
 
 async def run_demo(settings: Settings, out: Path | None, replay: bool, listener: Listener) -> Result:
@@ -31,7 +32,7 @@ async def run_demo(settings: Settings, out: Path | None, replay: bool, listener:
                 "patches and scoring run for real. Set ANTHROPIC_API_KEY or OPENAI_API_KEY to run it live."
             )
         )
-    checkout = await open_checkout(repository, settings, listener)
+    checkout = await open_checkout(repository, settings.replace(k=ATTEMPTS), listener)
     run = await create_run("solve", checkout, HERE / "issue.md", out, False, listener)
     return await conduct(run, listener, fresh=True, stand_in=recording)
 

@@ -105,6 +105,10 @@ class RunFolder:
             totals[role_of(agent)] = totals.get(role_of(agent), Usage()) + usage_of(self.trajectory(agent))
         return totals
 
+    def saved_usage(self) -> dict[str, Usage]:
+        """What had been paid when the run last finished."""
+        return {role: Usage(**usage) for role, usage in self._read("result.json").get("usage", {}).items()}
+
     def patch_path(self, attempt_id: str) -> Path:
         return self.path / "attempts" / attempt_id / "patch.diff"
 

@@ -6,6 +6,7 @@ Every step first looks for its own result in the run folder, so resuming is runn
 import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count, pairwise, takewhile
 
 from patchjury.agent.solver import Solver
 from patchjury.core.events import AttemptChanged
@@ -20,6 +21,11 @@ from patchjury.workflows.outcome import Choice, choose, failure
 FIRST_WAVE = 4
 GOOD_ENOUGH = 0.9
 JUDGING_SHARE = 0.25
+
+
+def wave_ends(k: int) -> list[int]:
+    """How many attempts have been made after each wave. Each doubles the total."""
+    return [*takewhile(lambda end: end < k, (FIRST_WAVE << wave for wave in count())), k]
 
 
 class Trial:
@@ -65,11 +71,10 @@ class Trial:
         if self._run.command == "pick":
             yield list(self._attempts)
             return
-        k, started = self._settings.k, 0
-        size = FIRST_WAVE if self._settings.early_stop and self._kind.stops_early else k
-        while started < k:
-            yield [str(number + 1) for number in range(started, min(started + size, k))]
-            started, size = started + size, started + size
+        k = self._settings.k
+        ends = wave_ends(k) if self._settings.early_stop and self._kind.stops_early else [k]
+        for start, end in pairwise([0, *ends]):
+            yield [str(number + 1) for number in range(start, end)]
 
     def _should_stop(self) -> bool:
         attempts, preparing = self._attempts.values(), self._verifier.ready()
