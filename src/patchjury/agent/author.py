@@ -42,7 +42,7 @@ class Axes(BaseModel):
 class Metadata(BaseModel):
     task_summary: str = Field(description="What is asked, in a sentence.")
     underlying_bug: str = Field("", description="The cause, and where it lies.")
-    facts: list[str] | None = None
+    facts: list[str] | None = Field(None, description="What the judge needs to know and a diff will not show.")
 
 
 class RubricArguments(BaseModel):
@@ -100,10 +100,13 @@ class Author:
     async def _role(self, issue: Issue, tree: Tree | None) -> Role:
         render = self.runtime.prompts.render
         prefix = tree.repository.prefix if tree else ""
-        top = {"".join(path.partition("/")[:2]) for path in tree.files} if tree else set()
+        names = set(tree.files if tree else ())
+        if len(names) > _LISTED:
+            names = {"".join(path.partition("/")[:2]) for path in names}
         task = render(
             "author_task",
-            listing=" ".join(sorted(name for name in top if not name.endswith((".diff", ".patch")))[:_LISTED]),
+            # Candidates are often saved in the repository, and must neither be advertised nor change the key.
+            listing=" ".join(sorted(name for name in names if not name.endswith((".diff", ".patch")))[:_LISTED]),
             prefix=prefix,
             guide=await read_guide(tree) if tree else "",
             issue=issue.text,

@@ -35,7 +35,7 @@ class Search(Tool[SearchArguments]):
         for match in matches[:_SHOWN_MATCHES]:
             if match.path != path:
                 lines.append(path := match.path)
-            lines.append(f"{match.line:6}: {match.text.strip()[:200]}")
+            lines.append(f"{match.line:6}: {match.text.rstrip()[:200]}")
         if rest := matches[_SHOWN_MATCHES:]:
             files = list(dict.fromkeys(match.path for match in rest))
             lines.append(f"[{plural(len(rest), 'more line')} in {', '.join(files[:_SHOWN_FILES])}. Narrow the search.]")
