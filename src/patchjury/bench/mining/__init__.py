@@ -1,0 +1,1 @@
+"""Fresh tasks from a repository's own history."""

@@ -1,0 +1,133 @@
+"""What a solver is told: the issue that a commit closes, or a model's account of the symptom."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from patchjury.agent.consult import cache_key, consult_once
+from patchjury.agent.judge import TRIES
+from patchjury.agent.loop import Role
+from patchjury.agent.runtime import Runtime
+from patchjury.bench.mining.history import Change, is_code
+from patchjury.bench.mining.validation import HiddenTests, UnfitError
+from patchjury.core.errors import InputError, ToolError
+from patchjury.core.issue import MAX_ISSUE_BYTES
+from patchjury.core.text import clip, one_line
+from patchjury.core.transcript import Prompt
+from patchjury.github.addresses import Link
+from patchjury.github.client import GitHub, GitHubError
+from patchjury.tools.base import Submission
+
+_MAX_LINKED = 5
+_TELLING_LINE = 30
+# A message, an example or a new signature may be just what a solver has to be told.
+_INTERFACE = re.compile(r"""[a-z]{0,2}["'`]|>>>|(async |export |pub |public )*(def|class|function|fn|func) """)
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    text: str
+    source: str
+    """The issues' addresses, or `model:NAME`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tracker:
+    """A repository's issues on GitHub."""
+
+    server: str
+    repository: str
+
+    @classmethod
+    async def open(cls, url: str) -> "Tracker":
+        link = Link.parse(url.rstrip("/").removesuffix(".git") + "/issues/1")
+        if not link or re.search("/(issues|pull)/", url):
+            raise InputError("--github must be a repository's address, such as https://github.com/OWNER/NAME.")
+        async with GitHub(link.server) as github:
+            await github.call("GET", f"repos/{link.repository}")
+        return cls(link.server, link.repository)
+
+    async def statement(self, change: Change) -> Statement | None:
+        """The issues that the commit, or else its pull request, says it closes."""
+        texts: dict[str, str] = {}
+        async with GitHub(self.server) as github:
+            numbers = self._closed_by(change.message)
+            if not numbers:
+                pulls = await self._find(github, f"commits/{change.commit}/pulls") or []
+                numbers = self._closed_by("\n".join(pull.get("body") or "" for pull in pulls))
+            for number in numbers[:_MAX_LINKED]:
+                page = await self._find(github, f"issues/{number}")
+                # Pull requests share the numbers of issues, and describe the fix.
+                if page and "pull_request" not in page:
+                    issue = await github.issue(Link(self.server, self.repository, number))
+                    texts[f"{self.server}/{self.repository}/issues/{number}"] = issue.text
+        return Statement(clip("\n\n".join(texts.values()), MAX_ISSUE_BYTES // 2), " ".join(texts)) if texts else None
+
+    def _closed_by(self, text: str) -> list[int]:
+        name, server = re.escape(self.repository), re.escape(self.server)
+        pattern = (
+            rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(?:(?:{name})?#|{server}/{name}/issues/)(\d{{1,9}})\b"
+        )
+        return list(dict.fromkeys(map(int, re.findall(pattern, text, re.IGNORECASE))))
+
+    async def _find(self, github: GitHub, path: str) -> Any:
+        try:
+            return await github.call("GET", f"repos/{self.repository}/{path}")
+        except GitHubError as error:
+            # No such issue, a deleted one, or a commit that was never pushed.
+            if error.status in (404, 410, 422):
+                return None
+            raise
+
+
+class Symptom(BaseModel):
+    statement: str = ""
+    unfit: str = ""
+
+
+class SubmitStatement(Submission[Symptom, Symptom]):
+    name = "submit_statement"
+    arguments = Symptom
+
+    def __init__(self, change: Change) -> None:
+        self._change = change
+
+    async def accept(self, arguments: Symptom) -> Symptom:
+        if bool(arguments.statement.strip()) == bool(arguments.unfit.strip()):
+            raise ToolError("Give either `statement` or `unfit`.")
+        if leaks := [text for text in dict.fromkeys(_giveaways(self._change)) if text in arguments.statement]:
+            raise ToolError(f"The statement gives the fix away. Rewrite it without: {clip('; '.join(leaks), 1000)}")
+        return arguments
+
+
+async def describe(runtime: Runtime, change: Change, hidden: HiddenTests) -> Statement:
+    """Raises UnfitError where the model finds that no fair statement exists."""
+    render, submission = runtime.prompts.render, SubmitStatement(change)
+    case = render(
+        "symptom_case",
+        message=clip(change.message, 4000),
+        fix=change.fix.text,
+        tests=change.tests.text,
+        failing=clip("\n".join(hidden.fail_to_pass), 4000),
+    )
+    role = Role(runtime.model("author"), render("symptom"), [Prompt(case)], [], TRIES)
+    key = cache_key(runtime, role, submission)
+    symptom = await consult_once(runtime, f"reporter/{change.commit[:10]}", role, submission, key)
+    if symptom.unfit.strip():
+        raise UnfitError(f"it has no fair statement: {one_line(symptom.unfit, 200)}")
+    return Statement(symptom.statement.strip(), f"model:{role.model}")
+
+
+def _giveaways(change: Change) -> Iterator[str]:
+    """The commit's name, the files that it edits and its longer new lines, unless the tests hold them too."""
+    yield change.commit[:7]
+    tests = change.tests.text
+    for file in change.fix.files:
+        if file.old_path and file.old_path not in tests:
+            yield file.old_path
+        if is_code(file.path):
+            added = (text.strip() for hunk in file.hunks for mark, _, _, text in hunk.lines() if mark == "+")
+            yield from (x for x in added if len(x) >= _TELLING_LINE and not _INTERFACE.match(x) and x not in tests)
