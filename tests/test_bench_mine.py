@@ -286,13 +286,15 @@ async def test_a_file_that_holds_something_else_is_left_alone(project, dig, out,
     assert out.read_text() == content
 
 
-async def test_a_task_file_saved_by_an_editor_is_extended(project, dig, out):
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+async def test_a_task_file_saved_by_an_editor_is_extended(project, dig, out, line_end):
     feature(project, "one")
-    out.write_bytes(b'\xef\xbb\xbf\r\n{"instance_id": "other", "problem_statement": "Text"}')
+    lines = [json.dumps({"instance_id": name, "problem_statement": name}) for name in "ab"]
+    out.write_bytes((2 * line_end).join(lines).encode("utf-8-sig"))
 
     await dig()
 
-    assert [row["problem_statement"] for row in rows(out)] == ["Text", STATEMENT]
+    assert [row["problem_statement"] for row in rows(out)] == ["a", "b", STATEMENT]
 
 
 def test_reports_leave_out_skips_and_fail_a_shared_id_if_any_use_fails():

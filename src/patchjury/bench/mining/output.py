@@ -19,7 +19,7 @@ def read_mined(path: Path) -> dict[str, Row]:
         data = read_bytes(path, "task file", MAX_TABLE_BYTES)
         if data.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] not in (b"", b"{"):
             raise InputError(f"{path} is not a file of tasks in JSON Lines. Choose another --out.")
-        last = data[data.rfind(b"\n") + 1 :]
+        last = data[max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 :]
         if _is_torn(last):
             with path.open("rb+") as file:
                 file.truncate(len(data) - len(last))
