@@ -1,13 +1,11 @@
 """Where each task's repository comes from."""
 
-import asyncio
 import os
 import re
-import tempfile
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from patchjury.bench.checkouts import made_once
 from patchjury.bench.tasks import Task
 from patchjury.core.errors import InputError, SetupError
 from patchjury.core.process import complaint
@@ -25,7 +23,6 @@ class Clones:
         if folder and not folder.is_dir():
             raise InputError(f"--repos must name a folder, and {folder} is not one.")
         self._folder = folder.resolve() if folder else None
-        self._cloning: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def find(self, task: Task) -> tuple[Repository, str]:
         """The clone, which may be bare, and the task's base commit in it."""
@@ -57,13 +54,12 @@ class Clones:
 
     async def _cloned(self, repo: str) -> Path:
         path = cache_root() / "clones" / repo.replace("/", "__")
-        async with self._cloning[repo]:
-            if not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=path.parent) as draft:
-                    url = f"https://github.com/{repo}.git"
-                    result = await Git(Path(draft)).attempt("clone", "--quiet", "--bare", url, "clone")
-                    if result.returncode:
-                        raise SetupError(f"Cannot clone {url}: {complaint(result)} Pass local clones with --repos.")
-                    Path(draft, "clone").rename(path)
-        return path
+
+        async def clone() -> None:
+            url = f"https://github.com/{repo}.git"
+            result = await Git(path).attempt("clone", "--quiet", "--bare", url, "clone")
+            if result.returncode:
+                raise SetupError(f"Cannot clone {url}: {complaint(result)} Pass local clones with --repos.")
+
+        await made_once(path, clone)
+        return path / "clone"

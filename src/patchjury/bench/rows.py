@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -10,6 +10,7 @@ from typing import Any
 
 from patchjury.core.errors import InputError, PatchjuryError, SetupError
 from patchjury.core.text import one_line, read_text
+from patchjury.store.files import write_atomically
 
 MAX_TABLE_BYTES = 2_000_000_000
 Row = dict[str, Any]
@@ -32,6 +33,11 @@ def read_rows(source: str | Path, what: str) -> Iterator[tuple[str, Row]]:
             if not isinstance(row, dict):
                 raise InputError(f"{place} is not a JSON object.")
             yield place, row
+
+
+def write_rows(path: Path, rows: Iterable[Row]) -> None:
+    """As JSON Lines. Parquet's dates become text."""
+    write_atomically(path, "".join(f"{json.dumps(row, default=str)}\n" for row in rows).encode())
 
 
 def text_field(row: Row, name: str, place: str) -> str:

@@ -1,0 +1,152 @@
+"""A task's own virtual environment: its pins, and its checkout installed as editable."""
+
+import os
+import re
+import shlex
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchjury.bench.interpreters import environments_root, uv_program
+from patchjury.bench.pins import Pins
+from patchjury.core.errors import SetupError
+from patchjury.core.settings import DEFAULTS
+from patchjury.core.text import clip
+from patchjury.sandbox.base import Mount, Plan
+from patchjury.sandbox.bubblewrap import Bubblewrap
+from patchjury.sandbox.shell import Sandbox
+from patchjury.workspace.git import Git
+from patchjury.workspace.repository import Repository
+from patchjury.workspace.toolchains import passed_variables
+
+_STEP_SECONDS = 3600
+# Unoptimised code builds several times faster. The rest lets a new compiler take old C.
+_COMPILING = "CFLAGS='-O0 -g0 -w -std=gnu17 -fcommon -fpermissive' CXXFLAGS='-O0 -g0 -w'"
+_NOT_INSTALLED = re.compile(r"^(\S+) \S+ requires ([\w.-]+), which is not installed", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    checkout: Path
+    pins: Pins
+
+    @property
+    def venv(self) -> Path:
+        return self.checkout.with_name("venv")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What activates it, and nothing of the user's own environment."""
+        base = (self.venv / "bin/python").resolve().parent
+        path = os.pathsep.join(map(str, (self.venv / "bin", base, "/usr/local/bin", "/usr/bin", "/bin")))
+        return {"PATH": path, "VIRTUAL_ENV": str(self.venv)}
+
+    @property
+    def install_command(self) -> str:
+        """Installs the checkout. The build's tools are kept, so it can run again without the network."""
+        installer = "python -m pip" if "pip" in self.pins.pip else _uv("pip")
+        tools = self.venv / "build-tools"
+        variables = f'{_COMPILING} PYTHONPATH={shlex.quote(str(tools))} PATH={shlex.quote(str(tools / "bin"))}:"$PATH"'
+        return f"{variables} {installer} install --no-deps --no-build-isolation --editable ."
+
+    async def make(self, python: Path, clone: Repository, commit: str, requirements: Sequence[str]) -> None:
+        """The project's build script is a stranger's code, so all of this runs in a sandbox, with the network."""
+        day = await clone.git.line("show", "--no-patch", "--format=%cI", commit)
+        await self._name_version(clone, commit)
+        is_conda = (python.parents[1] / "conda-meta").is_dir()
+        async with Sandbox(Bubblewrap(DEFAULTS, "build"), self._plan(python)) as sandbox:
+
+            async def step(what: str, command: str) -> None:
+                result = await sandbox.run(command, timeout=_STEP_SECONDS)
+                if result.exit_code != 0:
+                    raise SetupError(f"Cannot {what}:\n{clip(result.output.strip(), 2000)}")
+
+            shared = ["--system-site-packages"] * is_conda
+            await step("make the virtual environment", _uv("venv", "--python", python, *shared, self.venv))
+            await sandbox.run(f"export {shlex.join(f'{k}={v}' for k, v in self.variables.items())}", timeout=60)
+            if pinned := [f"{name}=={version}" for name, version in self.pins.pip.items()]:
+                await step("install the pins", self._pinned_install(pinned))
+            if is_conda:
+                self._adopt_scripts(python)
+            if tools := await self._build_requirements():
+                await step("install the build's tools", self._tools_install(tools))
+            await step("install the project", self.install_command)
+            # Pins can omit what the project depends on. Today's releases may no longer suit it.
+            report = (await sandbox.run("python -m pip check", timeout=_STEP_SECONDS)).output
+            known = {_canonical(name) for name in (*self.pins.pip, *self.pins.conda)}
+            if missing := [name for by, name in _NOT_INSTALLED.findall(report) if _canonical(by) not in known]:
+                dated = _uv("pip", "install", "--no-deps", "--exclude-newer", day, *missing)
+                await step("install what the pins omit", dated)
+            if requirements:
+                await step("install what the task's script adds", _uv("pip", "install", *requirements))
+
+    def _pinned_install(self, pinned: Sequence[str]) -> str:
+        """Old source releases seldom say what they need to build, and fail with today's setuptools."""
+        first = [pin for pin in pinned if pin.partition("==")[0] in ("pip", "setuptools", "wheel")]
+        install = ("pip", "install", "--no-deps")
+        with_pip = f"{_uv(*install, *first)} && {shlex.join(['python', '-m', *install, *pinned])}"
+        return _uv(*install, *pinned) + (f" || {{ {with_pip}; }}" if "pip" in self.pins.pip else "")
+
+    def _tools_install(self, tools: Sequence[str]) -> str:
+        ceiling = [f"setuptools<={version}"] if (version := self.pins.pip.get("setuptools")) else []
+        dated = ["--exclude-newer", self.pins.frozen_on] if self.pins.frozen_on else []
+        install = ("pip", "install", "--target", self.venv / "build-tools")
+        return f"{_uv(*install, *dated, '--', *ceiling, *tools)} || {_uv(*install, '--', *tools)}"
+
+    async def _build_requirements(self) -> list[str]:
+        try:
+            declared = tomllib.loads((self.checkout / "pyproject.toml").read_text())["build-system"]["requires"]
+        except (FileNotFoundError, KeyError, ValueError):
+            has_cython = "cython" in self.pins.pip or "cython" in self.pins.conda
+            return ["cython<3"] if not has_cython and await Git.private(self.checkout)("ls-files", "*.pyx") else []
+        # Hatchling asks for this only once an editable build has begun.
+        return [*declared, *(["editables"] if any(name.startswith("hatchling") for name in declared) else [])]
+
+    async def _name_version(self, clone: Repository, commit: str) -> None:
+        """Many builds read their version from the last tag. No snapshot copies tags."""
+        tag = await clone.git.attempt("describe", "--tags", "--abbrev=0", "--match=*[0-9].[0-9]*", commit)
+        if not tag.returncode:
+            await Git.private(self.checkout).attempt("tag", "--", os.fsdecode(tag.stdout).strip(), "HEAD~")
+
+    def _adopt_scripts(self, python: Path) -> None:
+        """A conda package's `pytest` would start conda's Python, which does not see the project."""
+        for script in python.parent.iterdir():
+            ours = self.venv / "bin" / script.name
+            if script.is_file() and not ours.exists() and script.stat().st_size < 10_000:
+                first, _, rest = script.read_bytes().partition(b"\n")
+                if first.startswith(b"#!") and b"python" in first.rpartition(b"/")[2]:
+                    ours.write_bytes(b"#!/usr/bin/env python\n" + rest)
+                    ours.chmod(0o755)
+
+    def _plan(self, python: Path) -> Plan:
+        root, scratch = environments_root(), self.checkout.with_name("scratch")
+        scratch.mkdir()
+        variables = passed_variables(os.environ, host_tools=False, network=True) | _certificates()
+        variables |= {
+            "PATH": os.defpath,
+            "HOME": "/tmp",
+            "LANG": "C.UTF-8",
+            "UV_CACHE_DIR": str(root / "uv"),
+            "PIP_CACHE_DIR": str(root / "pip"),
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+            # A build that fetches a submodule's or its own repository could bring the future with it.
+            "GIT_ALLOW_PROTOCOL": "file",
+        }
+        lent = [Mount(path, path, writable=False) for path in (uv_program(), python.parents[1])]
+        # One mount holds both uv's cache and the environment, so that packages are linked and not copied.
+        mounts = (Mount(Path("/tmp"), scratch), *lent)
+        return Plan("build", Mount(root, root), self.checkout, mounts, (), variables, network=True)
+
+
+def _certificates() -> dict[str, str]:
+    allowed = passed_variables(os.environ, host_tools=True, network=True)
+    return {name: value for name, value in allowed.items() if re.search("CERT|CA_BUNDLE", name)}
+
+
+def _uv(*arguments: str | Path) -> str:
+    return shlex.join(map(str, (uv_program(), "--quiet", "--no-python-downloads", *arguments)))
+
+
+def _canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
