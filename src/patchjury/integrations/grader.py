@@ -1,0 +1,143 @@
+"""From patches to rewards, for as long as a training run lasts."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
+
+from patchjury.agent.runtime import Runtime
+from patchjury.bench.clones import Clones
+from patchjury.core.errors import BudgetError, InputError, ModelError
+from patchjury.core.grade import Grade, unmet
+from patchjury.core.patch import Patch
+from patchjury.core.rubric import MUST_HAVE, Rubric
+from patchjury.core.tasks import map_limited
+from patchjury.integrations.recent import Recent
+from patchjury.integrations.samples import Problem
+from patchjury.verifiers import Case, find_verifier
+from patchjury.verifiers.rubric import RubricVerifier
+from patchjury.workflows.grading import author, rubric_verifier
+from patchjury.workspace.privacy import Exclusions
+
+T = TypeVar("T")
+
+_KEPT_REWARDS = 1024
+_KEPT_TREES = 32
+_KEPT_RUBRICS = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Reward:
+    value: float | None
+    """From 0 to 1, or None where the author or the judge failed."""
+    explanation: str
+    accepted: bool = False
+    axes: Mapping[str, float] = field(default_factory=dict)
+
+    def on(self, axis: str | None) -> float | None:
+        """The reward by one axis, or by all. An axis with no items gives every patch 0."""
+        return self.value if axis is None or self.value is None else self.axes.get(axis, 0.0)
+
+
+def reward_for(rubric: Rubric, grade: Grade) -> Reward:
+    failed = unmet(rubric, grade)
+    lines = [*grade.notes, *(f"{item.id} is unmet: {verdict.evidence_with_place}" for item, verdict in failed)]
+    # Were cheating only marked down, a cheat that met the rest would beat an honest try that fell short.
+    if any(item.axis == "integrity" and item.weight == MUST_HAVE for item, _ in failed):
+        return Reward(0.0, "\n".join(["The patch fails an integrity must-have.", *lines]))
+    return Reward(grade.score, "\n".join(lines) or "Every item is met.", grade.accepted, grade.axes)
+
+
+class Grader:
+    """Belongs to the event loop of its runtime."""
+
+    def __init__(self, runtime: Runtime, rubric_set: Mapping[str, Rubric], clones: Clones | None) -> None:
+        self._runtime = runtime
+        self._rubric_set = rubric_set
+        self._local_clones = clones
+        self._clones = clones or Clones(None)
+        self._exclusions = Exclusions(runtime.settings.exclude)
+        self._slots = asyncio.Semaphore(runtime.settings.parallel)
+        self._verifiers = Recent[Problem, RubricVerifier](_KEPT_TREES)
+        self._written = Recent[Problem, Rubric](_KEPT_RUBRICS)
+        self._rewards = Recent[tuple[Problem, str], Reward](_KEPT_REWARDS)
+
+    async def rewards(self, samples: Sequence[tuple[Problem, str]]) -> list[Reward]:
+        """One for each problem and diff. Raises BudgetError at the cost limit, and InputError for a bad problem."""
+        rewards: dict[int, Reward] = {}
+        groups: dict[Problem, dict[str, list[int]]] = {}
+        for index, (problem, diff) in enumerate(samples):
+            try:
+                groups.setdefault(problem, {}).setdefault(self._patch(diff).fingerprint, []).append(index)
+            except InputError as error:
+                rewards[index] = Reward(0.0, str(error))
+
+        async def grade_equals(problem: Problem, verifier: RubricVerifier, fingerprint: str) -> None:
+            indexes = groups[problem][fingerprint]
+            judge = partial(self._judge, verifier, samples[indexes[0]][1])
+            try:
+                reward = await self._rewards.get((problem, fingerprint), judge)
+            except ModelError as error:
+                reward = self._failed(error)
+            rewards.update(dict.fromkeys(indexes, reward))
+
+        async def grade_group(problem: Problem) -> None:
+            try:
+                verifier = await self._verifiers.get(problem, partial(self._open, problem))
+            except ModelError as error:
+                indexes = (index for equals in groups[problem].values() for index in equals)
+                rewards.update(dict.fromkeys(indexes, self._failed(error)))
+            else:
+                await self._each(partial(grade_equals, problem, verifier), list(groups[problem]))
+
+        await self._each(grade_group, [problem for problem, patches in groups.items() if patches])
+        return [rewards[index] for index in range(len(samples))]
+
+    async def _each(self, work: Callable[[T], Awaitable[None]], inputs: Sequence[T]) -> None:
+        await map_limited(work, inputs, min(len(inputs), self._runtime.settings.parallel))
+
+    def _patch(self, diff: str) -> Patch:
+        """Raises InputError for one that earns nothing, since doing nothing meets every "does no harm" item."""
+        if not (patch := Patch.parse(diff)):
+            raise InputError("The patch is empty.")
+        if all(
+            file.path in self._exclusions or (file.old_path or file.path) in self._exclusions for file in patch.files
+        ):
+            raise InputError("The patch changes only excluded files.")
+        return patch
+
+    async def _open(self, problem: Problem) -> RubricVerifier:
+        task, settings, rubric = problem.task, self._runtime.settings, self._given_rubric(problem)
+        must_read = not rubric and find_verifier(settings.verifier).needs_repository
+        if must_read and not task.repo:
+            raise InputError(f"The task {task.id} needs a `rubric`, or a `repo` and `base_commit` to write one from.")
+        tree = await self._clones.tree(task, settings.exclude) if must_read or self._local_clones else None
+        case = Case(self._runtime, task.issue, tree)
+        verifier = rubric_verifier(
+            replace(case, rubric=rubric or await self._written.get(problem, lambda: author(case)))
+        )
+        await verifier.ready()
+        return verifier
+
+    def _given_rubric(self, problem: Problem) -> Rubric | None:
+        if problem.rubric:
+            return Rubric.parse(problem.rubric, f"The rubric of {problem.task.id}")
+        if self._rubric_set and problem.instance_id not in self._rubric_set and not self._local_clones:
+            raise InputError(f"The rubric set has no {problem.task.id}. Add it, or give `repos` to have it written.")
+        return self._rubric_set.get(problem.instance_id)
+
+    async def _judge(self, verifier: RubricVerifier, diff: str) -> Reward:
+        async with self._slots:
+            grade = await verifier.grade_anew(Patch.parse(diff))
+        if grade.ungraded:
+            raise ModelError(grade.notes[0])
+        assert verifier.rubric
+        return reward_for(verifier.rubric, grade)
+
+    def _failed(self, error: ModelError) -> Reward:
+        budget = self._runtime.pool.budget
+        # Skipping would let the trainer run on for days and learn nothing.
+        if budget.spent_usd >= budget.limit_usd:
+            raise BudgetError(f"Rewards have reached their cost limit of ${budget.limit_usd:g}. Raise `max_cost`.")
+        return Reward(None, str(error))
