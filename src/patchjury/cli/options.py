@@ -58,6 +58,7 @@ models = group(
     click.option("--effort", metavar="LEVEL", help="Reasoning: minimal, low, medium, high, xhigh or max."),
     max_cost,
     click.option("--parallel", type=int, metavar="N", help="Attempts and requests at once.  [default: 16]"),
+    click.option("--max-rate", type=float, metavar="N", help="Requests a minute at most.  [default: no limit]"),
     click.option("--request-timeout", type=float, metavar="SECONDS", help="For one request.  [default: 900]"),
     click.option("--prompts", type=PATH, metavar="DIR", help="Files that replace the prompts of the same name."),
     _off("cache", "Neither reuse nor keep rubrics and verdicts."),

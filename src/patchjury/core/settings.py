@@ -24,6 +24,8 @@ class Settings(BaseModel):
     max_cost: PositiveFloat = 10.0
     """US dollars for the whole job."""
     parallel: Annotated[int, Field(ge=1, le=1024)] = 16
+    max_rate: PositiveFloat | None = None
+    """Requests a minute for the whole job."""
     request_timeout: PositiveFloat = 900.0
     prompts: Path | None = None
     """A folder whose files replace the built-in prompts of the same name."""

@@ -24,6 +24,13 @@ def has_price(model: str) -> bool:
     return _seller(model) is not None
 
 
+@cache
+def listed_context_window(model: str) -> int | None:
+    if not (listing := _seller(model)):
+        return None
+    return genai_prices.calc_price(genai_prices.Usage(), listing[0], provider_id=listing[1]).model.context_window
+
+
 def price(model: str, usage: Usage) -> float | None:
     if not (listing := _seller(model)):
         return None

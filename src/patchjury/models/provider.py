@@ -17,6 +17,7 @@ from patchjury.core.settings import Settings
 from patchjury.core.text import one_line, redact, secret_values
 from patchjury.core.transcript import Reply
 from patchjury.models.base import Request
+from patchjury.models.prices import listed_context_window
 from patchjury.models.throttle import Throttle
 from patchjury.models.wire import Translator
 
@@ -35,6 +36,7 @@ _PROTOCOLS = ("anthropic", "google", "openai", "openai-chat")
 
 # Dropping an option that a model lacks is what we want, and no news to the user.
 warnings.filterwarnings("ignore", category=ai.UnsupportedSettingWarning)
+warnings.filterwarnings("ignore", "Sampling parameters", module="pydantic_ai")
 
 
 class ProviderModel:
@@ -52,7 +54,7 @@ class ProviderModel:
 
     @property
     def context_window(self) -> int | None:
-        return self._model.context_window
+        return self._model.context_window or listed_context_window(self.name)
 
     @property
     def charges_to_cache(self) -> bool:
@@ -113,7 +115,9 @@ class ProviderModel:
         if isinstance(error, ai.ModelRateLimitError) or status in (408, 409):
             return False
         final = (ai.ModelRequestRejectedError, ai.ModelQuotaExceededError, ai.UserError)
-        return isinstance(error, final) or 300 <= status < 500 or "image input is not supported" in str(error)
+        # llama.cpp and some gateways answer 500 to a request that is at fault itself.
+        at_fault = status == 500 and (_TOO_LONG.search(str(error)) or "image input is not supported" in str(error))
+        return isinstance(error, final) or 300 <= status < 500 or bool(at_fault)
 
     def _adapt_or_raise(
         self, error: Exception, said: str, request: Request, translator: Translator, options: dict[str, Any]

@@ -8,7 +8,7 @@ mark=$1 workdir=$2 on_start=$3 on_exit=$4
 exec 3>&2 2>/dev/null
 # With job control the shell gets a process group of its own, and does not inherit an ignored SIGINT.
 set -m
-script=$(mktemp) || exit
+script=$(mktemp /tmp/.bash-XXXXXX) || exit
 
 start_shell() {
     stop_shell
@@ -32,8 +32,15 @@ tell() {
 
 # The command is read from a file, so an open quote or heredoc ends with it and `cat` cannot eat the next.
 run() {
-    [[ $shell ]] || start_shell
     printf '%s\n' "$1" >"$script" || return
+    # A syntax error inside $(...) can kill bash 5.2 or corrupt its memory, so another bash finds it.
+    if [[ $1 == *[\$\<\>]\(* ]] && ! bash -O extglob -n "$script"; then
+        bash -O extglob -n "$script" 2>&3
+        printf '%s 2\n' "$mark" >&3
+        return 0
+    fi
+    [[ $shell ]] && ! kill -0 "$shell" && echo "[The shell had exited, so this is a new one.]" >&3
+    kill -0 "$shell" || start_shell
     earlier=(/proc/[0-9]*)
     tell "\\builtin source $script </dev/null >&98 2>&98 98>&-; \\builtin printf '%s %d\\n' $mark \$? >&98
 \\builtin trap - DEBUG"

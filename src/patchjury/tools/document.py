@@ -92,10 +92,10 @@ class Document:
                 "Nothing was changed. Add neighbouring lines until it matches only once."
             )
         start, end = self._offset(plain, starts[0]), self._offset(plain, starts[0] + len(wanted))
-        if new.replace("\r\n", "\n") == wanted and (new == old or new == self.text[start:end]):
+        if new in (old, self.text[start:end]):
             raise ToolError("new_str is the same as old_str. Nothing was changed.")
-        # A model that spells out CR is changing line ends on purpose.
-        replacement = new if "\r" in old + new else self._with_line_ends(new, start, end)
+        # An edit that differs in nothing but line ends is changing them on purpose.
+        replacement = new if new.replace("\r\n", "\n") == wanted else self._with_line_ends(new, start, end)
         return self._with(self.text[:start] + replacement + self.text[end:]), lines[0]
 
     def insert(self, after: int, new: str) -> "Document":

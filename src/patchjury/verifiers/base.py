@@ -88,7 +88,7 @@ class Verifier:
         if not patch:
             return rejected(patch, "The patch is empty.")
         if patch.fingerprint not in self._grades:
-            self._grades[patch.fingerprint] = asyncio.ensure_future(self._grade(patch))
+            self._grades[patch.fingerprint] = asyncio.ensure_future(self.grade_anew(patch))
         return replace(await asyncio.shield(self._grades[patch.fingerprint]), patch=patch)
 
     def by_threshold(self, patch: Patch, score: float, default: float, *notes: str) -> Grade:
@@ -96,7 +96,8 @@ class Verifier:
         threshold = self.case.runtime.settings.threshold
         return Grade(patch, score, score >= (default if threshold is None else threshold), notes=notes)
 
-    async def _grade(self, patch: Patch) -> Grade:
+    async def grade_anew(self, patch: Patch) -> Grade:
+        """Assess a patch that is not empty, remembering nothing."""
         try:
             await asyncio.shield(self.ready())
             return await self.assess(patch)

@@ -103,12 +103,15 @@ async def conduct(run: RunFolder, listener: Listener, *, fresh: bool = False, st
             raise
 
 
-async def conduct_with(runtime: Runtime, run: RunFolder, environ: Mapping[str, str] | None = None) -> Result:
+async def conduct_with(
+    runtime: Runtime, run: RunFolder, environ: Mapping[str, str] | None = None, private: Sequence[Path] = ()
+) -> Result:
+    """`environ` and `private` are as for `Workspace.create`."""
     kind = find_verifier(run.settings.verifier)
     repository = await Repository.open(run.repo)
     roles = (*kind.roles, *(["solver"] if run.command == "solve" else []))
     runs_code = run.command == "solve" or kind.needs_sandbox or bool(run.settings.test)
-    opening = asyncio.ensure_future(_open_case(runtime, run, repository, runs_code, environ))
+    opening = asyncio.ensure_future(_open_case(runtime, run, repository, runs_code, environ, private))
     await together(list[Awaitable[object]]([runtime.connect(*roles), opening]))
     case = opening.result()
     if case.workspace:
@@ -140,11 +143,14 @@ async def _open_case(
     repository: Repository,
     runs_code: bool,
     environ: Mapping[str, str] | None,
+    private: Sequence[Path],
 ) -> Case:
     settings, workspace = run.settings, None
     if runs_code:
         backend = choose_backend(settings, run.id)
         run.link_work()
-        workspace = await Workspace.create(repository, settings, backend, run.work, environ=environ, private=[run.path])
+        workspace = await Workspace.create(
+            repository, settings, backend, run.work, environ=environ, private=[run.path, *private]
+        )
     tree = workspace.tree if workspace else (await open_checkout(repository, settings, ignore)).tree
     return Case(runtime, run.issue, tree, workspace, run.rubric(), (await read_project(tree, settings)).items)

@@ -1,0 +1,275 @@
+"""One suite that every back end must pass."""
+
+import os
+import random
+import shutil
+
+import pytest
+from helpers import ISSUE, commit, git, processes_named, state_of, wait_until, write_files
+from scripted import bash, call, edit, steps
+
+import patchjury
+
+IMAGE = os.environ.get("PATCHJURY_TEST_IMAGE")
+# Podman keeps its images and settings under the real home, which each test replaces.
+REAL_HOME = os.environ["HOME"]
+OLD_BWRAP = """#!/bin/sh
+case "$*" in *--overlay*) echo "bwrap: Unknown option --overlay-src" >&2; exit 1;; esac
+exec {bwrap} "$@"
+"""
+
+
+@pytest.fixture(params=["overlay", "copy", "podman", "none"])
+def backend(request, tmp_path, monkeypatch):
+    """The settings that choose it. `copy` is a bubblewrap too old for overlays."""
+    if request.param == "copy":
+        write_files(tmp_path, {"bin/bwrap": OLD_BWRAP.format(bwrap=shutil.which("bwrap"))})
+        (tmp_path / "bin/bwrap").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    if request.param == "podman":
+        if not IMAGE:
+            pytest.skip("Set PATCHJURY_TEST_IMAGE to a Podman image that has bash.")
+        monkeypatch.setenv("XDG_DATA_HOME", f"{REAL_HOME}/.local/share")
+        monkeypatch.setenv("XDG_CONFIG_HOME", f"{REAL_HOME}/.config")
+        return {"sandbox": "podman", "image": IMAGE}
+    return {"sandbox": "none" if request.param == "none" else "bubblewrap"}
+
+
+@pytest.fixture
+def isolated(backend):
+    if backend["sandbox"] == "none":
+        pytest.skip("It isolates nothing.")
+    return backend
+
+
+@pytest.fixture
+def shell(attempt, backend):
+    return lambda *commands, **changes: attempt(*map(bash, commands), **backend, **changes)[1]
+
+
+def test_state_and_jobs_last_and_nothing_waits_for_input(shell):
+    answers = shell(
+        "sleep 300 &",
+        "echo ok; jobs -r | wc -l",
+        "cat",
+        "read x",
+        "mkdir sub; cd sub; export A=1; B=2; f() { echo f; }",
+        "basename $PWD; echo $A $B; f; false",
+        'echo "a!b"',
+    )
+
+    assert answers[1] == "ok\n1"
+    assert answers[2:4] == ["(no output; exit code 0)", "[exit code 1]"]
+    assert answers[5:] == ["sub\n1 2\nf\n[exit code 1]", "a!b"]
+
+
+@pytest.mark.parametrize("backend", ["overlay", "podman"], indirect=True)
+def test_no_command_can_swallow_or_garble_the_next(shell):
+    troubles = [
+        'echo "abc',
+        "cat <<END\nno terminator",
+        "echo $(",
+        "echo $(echo ;;)",
+        "if true; then",
+        "echo trailing \\",
+        "exec >/dev/null 2>&1",
+        "exec 0<&- 98>&- 3>&-",
+        "break; continue; return 4",
+        "printf() { :; }; source() { :; }; trap() { :; }; PATH=/nowhere; IFS=x",
+        "set -v",
+        "builtin printf 'no newline'",
+    ]
+
+    answers = shell(*(command for trouble in troubles for command in (trouble, "echo next")))
+
+    assert [answer.splitlines()[-1] for answer in answers[1::2]] == ["next"] * len(troubles)
+    assert "unexpected EOF" in answers[0]
+    assert answers[-2].endswith("no newline")
+
+
+def test_a_shell_that_exits_is_replaced_and_the_loss_announced(shell):
+    answers = shell("A=1; echo bye; exit 3", "echo [$A]", "set -e", "false", "kill -9 $$", "exec true", "echo alive")
+
+    assert answers[0].startswith("bye\n[exit code 3]\n[The shell exited")
+    assert answers[1] == "[]"
+    assert all("The shell exited" in answer for answer in answers[3:6])
+    assert answers[6] == "alive"
+
+
+def test_restart_gives_a_new_shell_in_the_starting_folder(attempt, backend):
+    _, answers = attempt(bash("pwd; cd /; A=1"), call("bash", restart=True), bash("pwd; echo -n $A"), **backend)
+
+    assert answers[2] == answers[0]
+
+
+def test_a_timeout_kills_the_command_and_its_children_and_nothing_else(shell):
+    sleeper = f"sleep 99{random.randrange(10**6)}"
+    running = f"grep -lsa '{sleeper.replace(' ', '[^[]')}' /proc/[0-9]*/cmdline | wc -l"
+
+    answers = shell(
+        "A=kept; sleep 300 & earlier=$!",
+        f"echo hi; sh -c '{sleeper}; :'; touch too-late",
+        "f() { while :; do :; done; touch too-late; }; f; touch too-late",
+        f"echo $A; kill -0 $earlier && echo spared; ls too-late 2>/dev/null; {running}",
+        command_timeout=1.5,
+    )
+
+    assert answers[1].startswith("hi\n")
+    assert all("Timed out after 1.5 seconds" in answer and "shell exited" not in answer for answer in answers[1:3])
+    assert answers[3].startswith("kept\nspared\n0")
+
+
+def test_long_and_odd_output_is_readable(shell):
+    answers = shell("echo start; head -c 50M /dev/zero | tr '\\0' x; echo end", r"printf '\xff\xfe\0ok'", "echo \0")
+
+    assert answers[0].startswith("start\nxxx")
+    assert answers[0].endswith("xxxend")
+    assert "52,412,810 bytes cut" in answers[0]
+    assert answers[1] == "\ufffd\ufffd\\0ok"
+    assert "NUL" in answers[2]
+
+
+def test_a_long_heredoc_is_written_byte_for_byte(attempt, backend, repo):
+    text = "".join(f"\tline {n}\t$HOME `x` \\ 'é' !\n" for n in range(5000))
+
+    result, _ = attempt(bash(f"cat > out.txt <<'END'\n{text}END"), **backend)
+
+    git(repo, "apply", result.winner.patch_path)
+    assert (repo / "out.txt").read_text() == text
+
+
+def test_the_patch_reproduces_every_kind_of_change(attempt, backend, repo):
+    files = {"a b.txt": "moved\n" * 9, "run.sh": "true\n", "gone/one": "1\n", "gone/two": "2\n", "again/old": "old\n"}
+    commit(repo, files | {"file": "f\n", "folder/in": "in\n", "dos.txt": "a\r\nb\r\n", "same": "aaaa\n"})
+    write_files(repo, {"README.md": "Changed before the run.\n", "untracked.txt": "mine\n"})
+    changes = (
+        "mv 'a b.txt' 'c \"é\".txt'; chmod +x run.sh; rm -r gone again; mkdir again; echo new > again/new; "
+        "rm file; mkdir file; echo x > file/x; rm -r folder; echo y > folder; ln -s calc.py link; "
+        "sed -i s/b/c/ dos.txt; printf '\\0\\1\\2' > picture.bin; printf more >> untracked.txt; "
+        "cp -p same /tmp/same.$$; echo bbbb > same; touch -r /tmp/same.$$ same; rm /tmp/same.$$"
+    )
+    by_products = "cp /bin/true a.out; mkdir build __pycache__; touch build/x __pycache__/y.pyc; mkfifo .gitattributes"
+    expected = shutil.copytree(repo, repo.with_name("expected"), symlinks=True)
+    assert os.system(f"cd {expected} && {changes}") == 0
+
+    result, _ = attempt(bash(changes), bash(by_products), **backend)
+
+    assert result.winner.left_out == ("__pycache__/", "a.out", "build/x")
+    assert b"README" not in result.winner.patch.data
+    git(repo, "apply", result.winner.patch_path)
+    assert contents(repo) == contents(expected)
+
+
+def contents(folder):
+    state = {path.relative_to(folder): value for path, value in state_of(folder).items()}
+    return {path: (mode & 0o170100, data) for path, (mode, data) in state.items() if ".git" not in path.parts}
+
+
+def test_the_editor_works_inside_the_sandbox_at_the_repository_s_own_path(attempt, isolated, repo, tmp_path):
+    write_files(tmp_path, {"outside.txt": "private\n"})
+    (repo / "out").symlink_to(tmp_path / "outside.txt")
+
+    result, answers = attempt(
+        bash("pwd"),
+        edit("view", repo / "out"),
+        edit("view", f"{repo}/../outside.txt"),
+        edit("create", f"{repo}/../outside.txt", file_text="overwritten"),
+        edit("str_replace", repo / "calc.py", old_str="-", new_str="+"),
+        edit("view", repo),
+        **isolated,
+    )
+
+    assert answers[0] == str(repo)
+    assert all("does not exist" in answer for answer in answers[1:3])
+    assert (tmp_path / "outside.txt").read_text() == "private\n"
+    assert [file.path for file in result.winner.patch.files] == ["calc.py"]
+    assert "calc.py" in answers[5]
+
+
+def test_no_secret_network_or_outside_process_is_within_reach(attempt, isolated, repo, home, model, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret-in-environment")
+    monkeypatch.setenv("DATABASE_URL", "secret-in-another-variable")
+    write_files(home, {"notes.txt": "secret-in-home"})
+    write_files(repo, {".env": "secret-in-env", ".envrc": "secret-in-envrc", "build/deep/.env": "secret-in-build"})
+    write_files(repo, {"data/customers.csv": "secret-in-excluded"})
+    git(repo, "add", "data")
+    git(repo, "commit", "--quiet", "--message", "Add data")
+    git(repo, "remote", "add", "origin", "https://user:secret-in-remote@example.invalid/repo")
+    port = model.url.split(":")[2].split("/")[0]
+
+    _, answers = attempt(
+        bash(f"{{ env; cat /proc/*/environ 2>&1; grep -rsa . {home} {repo}; }} | grep -ac 'secre[t]-in'"),
+        bash("git log --all -p 2>&1 | grep -c 'secre[t]-in'"),
+        bash(f"(exec 5<>/dev/tcp/127.0.0.1/{port}) 2>/dev/null && echo connected || echo cut off"),
+        bash(f"ls -A {home} 2>/dev/null | wc -l; ls /proc | grep -c '^[0-9]' | awk '{{print ($1 < 12)}}'"),
+        bash("kill -9 -1; echo survived"),
+        exclude=("data/",),
+        **isolated,
+    )
+
+    assert [answer.split("\n")[0] for answer in answers[:3]] == ["0", "0", "cut off"]
+    assert answers[3] == "0\n1"
+    assert answers[4].endswith("survived")
+
+
+def test_git_settings_that_an_attempt_writes_never_run_outside(attempt, isolated, repo, tmp_path):
+    trap = f"touch {tmp_path}/escaped"
+    config = f'[core]\nfsmonitor = "{trap}"\n[filter "x"]\nclean = "{trap}"\n[diff]\nexternal = "{trap}"\n'
+    before = state_of(repo)
+
+    result, _ = attempt(
+        bash(f"cat >> .git/config <<'END'\n{config}END\necho '* filter=x' > .gitattributes; echo x >> calc.py"),
+        bash("mkdir -p nested; cp -r .git nested/; echo y > nested/file"),
+        **isolated,
+    )
+
+    assert [file.path for file in result.winner.patch.files] == [".gitattributes", "calc.py", "nested/file"]
+    assert not (tmp_path / "escaped").exists()
+    assert state_of(repo) == before
+
+
+def test_setup_runs_once_and_attempts_do_not_see_each_other(isolated, model, repo, settings):
+    sleeper = f"sleep 98{random.randrange(10**6)}"
+    work = f"cat build/tool ~/tool; echo mine >> build/tool; echo mine >> ~/tool; echo x >> calc.py; setsid {sleeper} &"
+    model.solver = steps(bash(work))
+    setup = "mkdir -p build; echo $RANDOM$RANDOM | tee build/tool > ~/tool; echo made > by-setup.txt"
+
+    chosen = settings(k=2, parallel=1, verifier="none", setup=setup, **isolated)
+    result = patchjury.solve_sync(ISSUE, repo, settings=chosen)
+
+    first, second = (request.results[0] for request in model.requests if request.step)
+    assert first == second
+    assert len(set(first.split())) == 1
+    assert [file.path for file in result.winner.patch.files] == ["calc.py"]
+    assert setup in model.requests[0].tools["bash"]["description"]
+    wait_until(lambda: not processes_named(sleeper), 10)
+    if isolated["sandbox"] == "podman":
+        assert result.run.name not in os.popen("podman ps --all; podman images").read()
+
+
+def test_a_failing_setup_stops_the_run_before_any_request(model, repo, settings, backend):
+    with pytest.raises(patchjury.InputError, match="exit code 7:\nno such package"):
+        patchjury.solve_sync(ISSUE, repo, settings=settings(setup="echo no such package; exit 7", **backend))
+    assert not model.requests
+
+
+def test_a_large_ignored_folder_works_stays_private_and_hides_credentials(attempt, backend, repo):
+    commit(repo, {".gitignore": "node_modules/\n"})
+    write_files(repo, {f"node_modules/left/{n}.js": "x" for n in range(1100)} | {"node_modules/.env": "hidden"})
+    before = state_of(repo)
+
+    result, answers = attempt(
+        bash("cd node_modules; rm left/0.js; ls left | wc -l; cat .env 2>/dev/null; echo y > new.js"), **backend
+    )
+
+    assert answers == ["1099"]
+    assert result.winner is None
+    assert state_of(repo) == before
+
+
+@pytest.mark.parametrize("backend", ["podman"], indirect=True)
+def test_an_image_s_own_activation_is_honoured(shell):
+    activation = "mkdir /env; echo 'echo project' > /env/tool; chmod +x /env/tool; "
+    activation += "echo '[ -z \"$PS1\" ] && return; export PATH=/env:$PATH; cd /' >> ~/.bashrc"
+
+    assert shell("tool; ls calc.py", setup=activation) == ["project\ncalc.py"]
