@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from patchjury.agent.runtime import Runtime
-from patchjury.bench.clones import Clones
+from patchjury.bench.environments import Sources
 from patchjury.bench.selection import Job, TaskRecord, select_task
+from patchjury.bench.spread import Spread, locally
 from patchjury.bench.summary import summarise
 from patchjury.bench.tasks import Candidate, Task
 from patchjury.core.errors import InputError
 from patchjury.core.events import Listener, Note
 from patchjury.core.rubric import Rubric
 from patchjury.core.settings import Settings
-from patchjury.core.tasks import map_limited
 from patchjury.core.text import plural
 from patchjury.models.choice import with_models
 from patchjury.store.files import runs_root, write_json
@@ -28,19 +28,23 @@ SUMMARY_NAME = "selection.json"
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
+    sources: Sources
     tasks: Mapping[str, Task]
     candidates: Sequence[Candidate]
     verifiers: Sequence[str]
     k: int | None = None
     """By default, the most candidates that any task has."""
     out: Path | None = None
-    repos: Path | None = None
     rubrics: Mapping[str, Rubric] = field(default_factory=dict)
     samples: int | None = None
     seed: int = 0
+    private: Sequence[Path] = ()
+    """Files with labels, which no sandbox may show."""
 
 
-async def compare(comparison: Comparison, settings: Settings, listener: Listener) -> dict[str, Any]:
+async def compare(
+    comparison: Comparison, settings: Settings, listener: Listener, spread: Spread = locally
+) -> dict[str, Any]:
     """Return the summary, which is also written under `out`."""
     names = list(dict.fromkeys(comparison.verifiers))
     roles = {role for name in names for role in find_verifier(name).roles}
@@ -49,10 +53,10 @@ async def compare(comparison: Comparison, settings: Settings, listener: Listener
     k = comparison.k or max(map(len, pools.values()))
     out = (comparison.out or runs_root() / f"select-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}").resolve()
     out.mkdir(parents=True, exist_ok=True)
-    repos, rubrics, seed = comparison.repos, comparison.rubrics, comparison.seed
-    clones, samples = Clones(repos), comparison.samples
+    rubrics, seed = comparison.rubrics, comparison.seed
+    sources = {key: comparison.sources.of(comparison.tasks[key], out, *comparison.private) for key in pools}
     jobs = [
-        Job(name, comparison.tasks[key], pool, k, out / name / key, clones, repos, rubrics.get(key), samples, seed)
+        Job(name, sources[key], pool, k, out / name / key, rubrics.get(key), comparison.samples, seed)
         for key, pool in pools.items()
         for name in names
     ]
@@ -60,13 +64,12 @@ async def compare(comparison: Comparison, settings: Settings, listener: Listener
         await runtime.connect(*roles)
         counter = itertools.count(1)
 
-        async def one(job: Job) -> TaskRecord:
-            record, done = await select_task(runtime, job), next(counter)
+        def report(job: Job, record: TaskRecord) -> None:
+            done = next(counter)
             if record.usage or record.problem:
                 listener(Note(f"[{done}/{len(jobs)}] {job.task.id}, {job.verifier}: {record.problem or 'done'}"))
-            return record
 
-        records = await map_limited(one, jobs, settings.parallel)
+        records = await spread(runtime, select_task, jobs, report, settings.parallel)
     summary = summarise(records, k, seed) | {"out": str(out)}
     write_json(out / SUMMARY_NAME, summary)
     return summary

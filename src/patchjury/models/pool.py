@@ -1,6 +1,7 @@
 """The models of one job, under one cost limit and one limit on concurrent requests."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from patchjury.core.settings import Settings
 from patchjury.core.transcript import Usage
@@ -12,6 +13,16 @@ from patchjury.models.throttle import Throttle
 _EXTRA_REQUESTS = 2
 
 
+@dataclass(frozen=True, slots=True)
+class Limits:
+    budget: Budget
+    throttle: Throttle
+
+    @classmethod
+    def of(cls, settings: Settings, spent: Mapping[str, Usage] | None = None) -> "Limits":
+        return cls(Budget(settings.max_cost, spent), Throttle(settings.parallel + _EXTRA_REQUESTS))
+
+
 class Pool:
     def __init__(
         self,
@@ -20,10 +31,12 @@ class Pool:
         *,
         spent: Mapping[str, Usage] | None = None,
         stand_in: Model | None = None,
+        limits: Limits | None = None,
     ) -> None:
-        """`stand_in` answers for every model, as the demo's recording does."""
-        self.budget = Budget(settings.max_cost, spent)
-        self.throttle = Throttle(settings.parallel + _EXTRA_REQUESTS)
+        """`stand_in` answers for every model, as the demo's recording does. `limits` are shared with other pools."""
+        limits = limits or Limits.of(settings, spent)
+        self.budget = limits.budget
+        self.throttle = limits.throttle
         self.stand_in = stand_in
         self._settings = settings
         self._note = note

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from patchjury.cli import options
+from patchjury.cli import cluster, options
 
 
 @click.command("select")
@@ -15,12 +15,15 @@ from patchjury.cli import options
 @click.option("--samples", type=click.IntRange(0), metavar="N", help="Subsets for each K.  [default: 128; 3 if paid]")
 @click.option("--seed", default=0, show_default=True, help="For the subsets and the intervals.")
 @click.option("--out", type=options.PATH, metavar="DIR", help="For the results. Name it again to resume.")
-@options.group(options.exclude, options.judging, options.models, options.as_json)
+@click.option("--environments", type=options.PATH, metavar="DIR", help="Pins, for verifiers that run code.")
+@click.option("--sandbox", metavar="NAME", help="For verifiers that run code.  [default: by task]")
+@options.group(options.exclude, options.judging, options.models, cluster.ray, options.as_json)
 def command(
     *,
     tasks: str,
     only: tuple[str, ...],
     repos: Path | None,
+    environments: Path | None,
     candidates: str,
     verifiers: tuple[str, ...],
     k: int | None,
@@ -28,6 +31,7 @@ def command(
     samples: int | None,
     seed: int,
     out: Path | None,
+    ray: str | None,
     as_json: bool,
     **chosen: Any,
 ) -> None:
@@ -37,6 +41,7 @@ def command(
     patchjury bench select --tasks tasks.jsonl --candidates graded.jsonl --verifier jury --verifier consensus -k 8
     """
     from patchjury.bench.comparison import Comparison, compare
+    from patchjury.bench.environments import Sources
     from patchjury.bench.rubric_sets import load_rubric_set
     from patchjury.bench.tables import as_text
     from patchjury.bench.tasks import load_candidates, load_tasks
@@ -45,10 +50,10 @@ def command(
 
     settings = options.settings_from(chosen)
     given = load_rubric_set(rubrics) if rubrics else {}
-    comparison = Comparison(
-        load_tasks(tasks, only), load_candidates(candidates), verifiers or ["jury"], k, out, repos, given, samples, seed
-    )
-    summary = run_job(lambda listener: compare(comparison, settings, listener))
+    inputs = (Sources(tasks, repos, environments), load_tasks(tasks, only), load_candidates(candidates))
+    comparison = Comparison(*inputs, verifiers or ["jury"], k, out, given, samples, seed, [Path(candidates)])
+    spread = cluster.spread_over(ray)
+    summary = run_job(lambda listener: compare(comparison, settings, listener, spread))
     if as_json:
         print_json(summary)
     else:
