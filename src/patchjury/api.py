@@ -7,8 +7,9 @@ from patchjury.core.patch import Patch
 from patchjury.core.result import Attempt, Result
 from patchjury.core.rubric import Rubric, RubricItem
 from patchjury.core.settings import Settings
-from patchjury.workflows.blocking import grade_sync, pick_sync, resume_sync, solve_sync, write_rubric_sync
+from patchjury.workflows.blocking import grade_sync, pick_sync, resume_sync, review_sync, solve_sync, write_rubric_sync
 from patchjury.workflows.grading import grade, write_rubric
+from patchjury.workflows.review import review
 from patchjury.workflows.runs import pick, resume, solve
 
 __all__ = [
@@ -31,6 +32,8 @@ __all__ = [
     "pick_sync",
     "resume",
     "resume_sync",
+    "review",
+    "review_sync",
     "solve",
     "solve_sync",
     "write_rubric",

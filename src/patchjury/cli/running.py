@@ -6,7 +6,7 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,8 @@ from patchjury.core.errors import InputError, PatchjuryError
 from patchjury.core.events import Event, Listener, RunStarted
 from patchjury.core.result import Result
 from patchjury.core.text import printable
+from patchjury.report.findings import untested
+from patchjury.report.formats import write_report
 from patchjury.report.progress import progress
 from patchjury.store.run import RunFolder
 
@@ -80,16 +82,44 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def finish(result: Result, as_json: bool) -> NoReturn:
+def print_result(result: Result) -> None:
+    data = result.to_dict()
+    for entry, grade in zip(data.get("grades", ()), result.grades, strict=False):
+        entry["untested"] = [item.id for item in untested(result.rubric, grade)]
+    print_json(data)
+
+
+def write_reports(result: Result, reports: Mapping[str, Path]) -> bool:
+    """Return whether all were written. One that fails must not cost the user the others."""
+    written = True
+    for name, path in reports.items():
+        try:
+            write_report(name, result, path)
+        except OSError as error:
+            click.echo(printable(f"Error: Cannot write {path}: {error.strerror}."), err=True)
+            written = False
+        else:
+            click.echo(printable(f"Report: {path}"), err=True)
+    return written
+
+
+def complain(result: Result) -> None:
+    if result.error:
+        click.echo(f"Error: {printable(result.error)}", err=True)
+
+
+def finish(result: Result, as_json: bool, reports: Mapping[str, Path] | None = None) -> NoReturn:
     if as_json:
-        print_json(result.to_dict())
+        print_result(result)
     else:
         from patchjury.report.terminal import Terminal
 
         Terminal().result(result, _root(result.repo) if result.repo else None)
-    if result.error:
-        click.echo(f"Error: {printable(result.error)}", err=True)
-    sys.exit(result.exit_status)
+    if result.run:
+        write_reports(result, {"html": result.run / "report.html"})
+    written = write_reports(result, reports or {})
+    complain(result)
+    sys.exit(result.exit_status if written else 3)
 
 
 def _root(folder: Path) -> Path:

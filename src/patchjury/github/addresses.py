@@ -8,6 +8,9 @@ _LINK = re.compile(r"(https?://[^/@]+)/([\w.-]+/[\w.-]+)/(issues|pull)/(\d+)(?:[
 _ATTACHMENT = re.compile(
     r"https://(github\.com/(user-attachments|[\w.-]+/[\w.-]+)/assets|(private-)?user-images\.githubusercontent\.com)/"
 )
+_CLOSES = r"(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?[ \t]{1,9}"
+# A pull request's template often holds an example in a comment.
+_NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +28,19 @@ class Link:
         return cls(match[1], match[2], int(match[4]), match[3] == "pull") if match else None
 
     @property
+    def url(self) -> str:
+        return f"{self.server}/{self.repository}/{'pull' if self.is_pull else 'issues'}/{self.number}"
+
+    @property
     def issue_path(self) -> str:
         return f"repos/{self.repository}/issues/{self.number}"
+
+    def closed_by(self, description: str) -> list["Link"]:
+        """The issues of this repository that a description links, as in `Fixes #7`."""
+        server, repository = re.escape(self.server), re.escape(self.repository)
+        pattern = rf"\b{_CLOSES}(?:(?:{repository})?#|GH-|{server}/{repository}/issues/)(\d{{1,12}})\b"
+        numbers = re.findall(pattern, _NOT_PROSE.sub(" ", description), re.IGNORECASE)
+        return [Link(self.server, self.repository, number) for number in dict.fromkeys(map(int, numbers))]
 
 
 def is_url(text: str) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 import httpx2
 
@@ -28,6 +29,7 @@ class IssuePage:
     text: str
     attachments: tuple[str, ...] = ()
     """Addresses of its pictures. For a private repository they are signed, and last five minutes."""
+    is_pull: bool = False
 
 
 def token_for(server: str) -> str | None:
@@ -77,11 +79,12 @@ class GitHub:
         body = page.get("body") or ""
         pictures = picture_addresses(page.get("body_html") or body)
         text = f"{page['title']}\n\n{body}".replace("\r\n", "\n").strip()
-        return IssuePage(text, tuple(url for url in pictures if is_attachment(url, link.server)))
+        attachments = tuple(url for url in pictures if is_attachment(url, link.server))
+        return IssuePage(text, attachments, is_pull="pull_request" in page)
 
-    async def pages(self, path: str) -> AsyncIterator[Any]:
+    async def pages(self, path: str, **query: str) -> AsyncIterator[Any]:
         """Every element of a paged list."""
-        url: str | None = f"{self._api}/{path}?per_page=100"
+        url: str | None = f"{self._api}/{path}?{urlencode(query | {'per_page': '100'})}"
         while url and url.startswith(f"{self._api}/"):
             response = await self._send("GET", url)
             for element in self._json(response):

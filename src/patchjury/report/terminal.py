@@ -17,6 +17,7 @@ from patchjury.core.rubric import MUST_HAVE, Rubric
 from patchjury.core.text import printable
 from patchjury.core.transcript import Entry, as_log
 from patchjury.report import wording
+from patchjury.report.findings import judged, notes_on, untested
 
 _LOSERS_EXPLAINED = 8
 _LOG_STYLES = {"THOUGHT": "bold cyan", "ACTION": "bold yellow", "OBSERVATION": "bold green"}
@@ -37,14 +38,27 @@ class Terminal:
             self._say(f"\nBest: {winner.title} ({wording.standing(winner)}). {result.reason}", "bold")
         elif not winner and not result.error:
             self._say("\nThere is no patch: nothing was changed.", "bold")
+        if not result.run and len(result.attempts) == 1:
+            self._strengths(result.attempts[0], result.rubric)
         if winner:
             self._details(winner, result.rubric, everything=True)
         others = [attempt for attempt in result.attempts if not winner or attempt.id != winner.id]
         for attempt in others[:_LOSERS_EXPLAINED] if result.run else others:
             self._details(attempt, result.rubric, everything=not result.run)
+        if not result.run:
+            self._say(f"\n{wording.outcome(result)}.", "bold green" if result.accepted else "bold red")
         self._say(f"\nCost: {wording.cost(result.usage)}")
         if result.run:
             self._next_steps(result, result.run, root)
+
+    def gradebook(self, result: Result, out: Path) -> None:
+        self._console.print(self._table(result))
+        for attempt in result.attempts:
+            if attempt.grade and not attempt.grade.verdicts:
+                self._details(attempt, result.rubric, everything=True)
+        self._say(f"\nCost: {wording.cost(result.usage)}")
+        for label, name in (("Gradebook", "gradebook.csv"), ("Feedback", "feedback"), ("Report", "report.html")):
+            self._command(f"{label}:", str(out / name))
 
     def log(self, title: str, entries: Iterable[Entry]) -> None:
         self._say(f"=== {title}", "bold")
@@ -68,16 +82,22 @@ class Terminal:
             table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
         return table
 
+    def _strengths(self, attempt: Attempt, rubric: Rubric | None) -> None:
+        """What a lone patch meets, and which of the rubric's behaviours are left to trust."""
+        if met := [(item, verdict) for item, verdict in judged(rubric, attempt.grade) if verdict.met]:
+            self._say(f"\n{attempt.title} meets:", "bold")
+        for item, verdict in met:
+            self._say(f"{item.id} ({wording.WEIGHTS[item.weight]}): {item.description}", "green", indent=2)
+            self._say(verdict.evidence_with_place, "dim", indent=4)
+        if uncovered := untested(rubric, attempt.grade):
+            self._say(f"\nNo test seems to cover {', '.join(item.id for item in uncovered)}.", "bold")
+
     def _details(self, attempt: Attempt, rubric: Rubric | None, *, everything: bool) -> None:
         """What a patch misses: all of it, or only what kept it from being accepted."""
         grade = attempt.grade
         missed = unmet(rubric, grade) if rubric and grade else []
         missed = [pair for pair in missed if everything or pair[0].weight == MUST_HAVE]
-        notes = [*filter(None, [attempt.error]), *(grade.notes if grade else ())]
-        if everything and grade and (wavered := [verdict.id for verdict in grade.verdicts if verdict.wavered]):
-            notes.append(f"The judge wavered on {', '.join(wavered)}.")
-        if everything and attempt.left_out:
-            notes.append(f"By-products left out of the patch: {', '.join(attempt.left_out)}")
+        notes = notes_on(attempt, minor=everything)
         if missed or notes:
             self._say(f"\n{attempt.title}{' misses' if missed else ''}:", "bold")
         for item, verdict in missed:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from patchjury.core.result import Attempt
+from patchjury.core.result import Attempt, Result
 from patchjury.core.transcript import Usage
 
 WEIGHTS = {1: "nice to have", 2: "important", 3: "must have"}
@@ -33,6 +33,20 @@ def standing(attempt: Attempt) -> str:
     if attempt.status not in ("finished", "given"):
         words.append(attempt.status.replace("_", " "))
     return ", ".join(words) or attempt.status
+
+
+def outcome(result: Result) -> str:
+    """The whole job's, as a heading."""
+    alone = not result.run and len(result.attempts) == 1
+    if result.error or (alone and all(grade.ungraded for grade in result.grades)):
+        return "Not reviewed" if alone else "Not finished"
+    if alone:
+        return "Accepted" if result.accepted else "Not accepted"
+    if not result.run:
+        return f"{sum(grade.accepted for grade in result.grades):,} of {len(result.attempts):,} accepted"
+    if result.accepted and result.winner and result.winner.score is None:
+        return "Unverified"
+    return "Accepted" if result.accepted else "Not accepted"
 
 
 def cost(usage: Mapping[str, Usage]) -> str:

@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from patchjury.workflows.grading import grade, write_rubric
+from patchjury.workflows.review import review
 from patchjury.workflows.runs import pick, resume, solve
 
 P = ParamSpec("P")
@@ -34,3 +35,4 @@ pick_sync = blocking(pick)
 resume_sync = blocking(resume)
 write_rubric_sync = blocking(write_rubric)
 grade_sync = blocking(grade)
+review_sync = blocking(review)

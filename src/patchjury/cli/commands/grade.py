@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from patchjury.cli import options
+from patchjury.cli.reports import Reports, report_options
 
 
 @click.command("grade")
@@ -12,7 +13,10 @@ from patchjury.cli import options
 @click.option("--rubric", type=options.PATH, required=True, metavar="FILE", help="As `patchjury rubric` writes.")
 @click.option("--repo", metavar="DIR", help="Lets the judge see whole functions, and checks that patches apply.")
 @options.group(options.issue, options.method, options.judging, options.models, options.as_json)
-def command(patches: tuple[str, ...], rubric: Path, repo: str | None, issue: str, as_json: bool, **chosen: Any) -> None:
+@report_options
+def command(
+    patches: tuple[str, ...], rubric: Path, repo: str | None, issue: str, as_json: bool, reports: Reports, **chosen: Any
+) -> None:
     """Judge patches from any agent or person against a rubric.
 
     \b
@@ -23,4 +27,4 @@ def command(patches: tuple[str, ...], rubric: Path, repo: str | None, issue: str
     from patchjury.workflows.inputs import issue_argument
 
     job = partial(grade, rubric, issue_argument(issue), patches, repo, settings=options.settings_from(chosen))
-    finish(run_to_result(lambda listener: job(listener=listener)), as_json)
+    finish(run_to_result(lambda listener: job(listener=listener)), as_json, reports)

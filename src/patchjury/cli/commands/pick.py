@@ -5,12 +5,14 @@ from typing import Any
 import click
 
 from patchjury.cli import options
+from patchjury.cli.reports import Reports, report_options
 
 
 @click.command("pick")
 @click.argument("candidates", nargs=-1, required=True, metavar="PATCH|BRANCH|WORKTREE...")
 @options.group(options.repo, options.issue, options.verifier, options.judging)
 @options.group(options.environment, options.models, options.run, options.as_json)
+@report_options
 def command(
     candidates: tuple[str, ...],
     repo: str,
@@ -18,6 +20,7 @@ def command(
     apply: bool,
     out: Path | None,
     as_json: bool,
+    reports: Reports,
     **chosen: Any,
 ) -> None:
     """Choose among patches, branches or worktrees that others made.
@@ -31,4 +34,4 @@ def command(
 
     settings = options.settings_from(chosen)
     job = partial(pick, issue_argument(issue), candidates, repo, settings=settings, out=out, apply=apply)
-    finish(run_to_result(lambda listener: job(listener=listener)), as_json)
+    finish(run_to_result(lambda listener: job(listener=listener)), as_json, reports)

@@ -1,15 +1,17 @@
 import click
 
 from patchjury.cli import options
+from patchjury.cli.reports import Reports, report_options
 
 
 @click.command("resume")
 @click.argument("run")
 @click.option("--max-cost", type=float, metavar="USD", help="A new limit, which counts what is already spent.")
 @options.as_json
-def command(run: str, max_cost: float | None, as_json: bool) -> None:
+@report_options
+def command(run: str, max_cost: float | None, as_json: bool, reports: Reports) -> None:
     """Go on with a run after Ctrl-C, a kill or an outage."""
     from patchjury.cli.running import finish, run_to_result
     from patchjury.workflows.runs import resume
 
-    finish(run_to_result(lambda listener: resume(run, max_cost=max_cost, listener=listener)), as_json)
+    finish(run_to_result(lambda listener: resume(run, max_cost=max_cost, listener=listener)), as_json, reports)

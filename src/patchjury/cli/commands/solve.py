@@ -5,12 +5,16 @@ from typing import Any
 import click
 
 from patchjury.cli import options
+from patchjury.cli.reports import Reports, report_options
 
 
 @click.command("solve")
 @options.group(options.repo, options.issue, options.attempts, options.verifier, options.judging)
 @options.group(options.environment, options.models, options.run, options.as_json)
-def command(repo: str, issue: str, apply: bool, out: Path | None, as_json: bool, **chosen: Any) -> None:
+@report_options
+def command(
+    repo: str, issue: str, apply: bool, out: Path | None, as_json: bool, reports: Reports, **chosen: Any
+) -> None:
     """Make K sandboxed attempts at an issue, and pick the best patch.
 
     \b
@@ -22,4 +26,4 @@ def command(repo: str, issue: str, apply: bool, out: Path | None, as_json: bool,
     from patchjury.workflows.runs import solve
 
     job = partial(solve, issue_argument(issue), repo, settings=options.settings_from(chosen), out=out, apply=apply)
-    finish(run_to_result(lambda listener: job(listener=listener)), as_json)
+    finish(run_to_result(lambda listener: job(listener=listener)), as_json, reports)

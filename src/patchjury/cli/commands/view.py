@@ -1,29 +1,37 @@
+import sys
 from pathlib import Path
 
 import click
 
 from patchjury.cli import options
+from patchjury.cli.reports import Reports, report_options
 
 
 @click.command("view")
 @click.argument("run", type=options.PATH)
 @click.argument("agent", required=False, metavar="[ATTEMPT|author|judge|runoff|all]")
 @options.as_json
-def command(run: Path, agent: str | None, as_json: bool) -> None:
+@report_options
+def command(run: Path, agent: str | None, as_json: bool, reports: Reports) -> None:
     """Print an attempt as THOUGHT, ACTION and OBSERVATION: by default the best one.
 
     \b
     patchjury view RUN
     patchjury view RUN 3
     patchjury view RUN author
+    patchjury view RUN --html report.html
     """
-    from patchjury.cli.running import print_json
+    from patchjury.cli.running import print_json, write_reports
     from patchjury.core.errors import InputError
     from patchjury.core.transcript import as_log
     from patchjury.report.terminal import Terminal
     from patchjury.store.run import RunFolder
 
     folder = RunFolder(run)
+    if reports and not write_reports(folder.result(), reports):
+        sys.exit(3)
+    if reports and not (agent or as_json):
+        return
     agents, winner = folder.agents(), folder.result().winner
     wanted = agent or (winner.id if winner and folder.command == "solve" else "all")
     chosen = [name for name in agents if wanted in ("all", name, *name.split("/"))]

@@ -1,0 +1,49 @@
+import sys
+from functools import partial
+from typing import Any
+
+import click
+
+from patchjury.cli import options
+from patchjury.cli.reports import Reports, report_options
+
+
+@click.command("action", hidden=True)
+@click.option("--block", type=bool, default=False, help="Fail, and mark the commit, unless the change is accepted.")
+@click.option("--override-label", default="patchjury-override", metavar="LABEL", help="Lifts the block.")
+@click.option("--comment", type=bool, default=True, help="Keep one comment, and the rubric, on the pull request.")
+@options.group(options.repo, options.exclude, options.method, options.judging, options.models, report_options)
+def command(block: bool, override_label: str, comment: bool, repo: str, reports: Reports, **chosen: Any) -> None:
+    """Review the pull request that set off a run of GitHub Actions. action.yml calls this."""
+    from patchjury.cli.running import run_job, write_reports
+    from patchjury.core.errors import InputError, PatchjuryError
+    from patchjury.github.actions import MAX_SUMMARY_BYTES, WorkflowRun
+    from patchjury.report import wording
+    from patchjury.report.annotations import annotation, annotations
+    from patchjury.report.formats import markdown
+    from patchjury.report.terminal import Terminal
+    from patchjury.workflows.action import Ruling, rule
+    from patchjury.workflows.pulls import Request
+
+    run = WorkflowRun.current()
+    job = partial(rule, run, Request(repo, comment=comment), options.settings_from(chosen))
+    try:
+        ruling = run_job(lambda listener: job(listener, block=block, override_label=override_label))
+    except PatchjuryError as error:
+        # A mistake in the setup fails the job. An outage fails it only where the review is binding.
+        ruling = Ruling(None, str(error), error.exit_status if block or isinstance(error, InputError) else 0)
+    if result := ruling.result:
+        write_reports(result, reports)
+        Terminal().result(result)
+        run.summarise(markdown.render(result, MAX_SUMMARY_BYTES, ruling.remark))
+        run.set_outputs(
+            result=wording.outcome(result).lower(), score="" if result.error else str(result.grades[0].score)
+        )
+        for line in annotations(result, blocking=bool(ruling.exit_status)):
+            click.echo(line)
+    else:
+        run.summarise(f"## patchjury: Not reviewed\n\n**Why:** {markdown.inert(ruling.remark)}\n")
+        run.set_outputs(result="not reviewed", score="")
+    if reason := result.error if result else ruling.remark:
+        click.echo(annotation("error" if ruling.exit_status else "warning", reason, title="Not reviewed"))
+    sys.exit(ruling.exit_status)
