@@ -51,7 +51,7 @@ async def attempt_task(runtime: Runtime, job: RunJob) -> Attempted:
         with run.claim():
             result = await until_cost_limit(
                 runtime.within(run, report, run.settings),
-                lambda ours: conduct_with(ours, run, environment.variables),
+                lambda ours: conduct_with(ours, run, environment.variables, private=environment.private),
             )
     except PatchjuryError as error:
         return Attempted(str(error), out_of_money=isinstance(error, BudgetError))

@@ -3,12 +3,13 @@
 import os
 import re
 import shlex
+import shutil
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchjury.bench.interpreters import environments_root, uv_program
+from patchjury.bench.interpreters import Python, environments_root, uv_program
 from patchjury.bench.pins import Pins
 from patchjury.core.errors import SetupError
 from patchjury.core.settings import DEFAULTS
@@ -23,6 +24,13 @@ from patchjury.workspace.toolchains import passed_variables
 _STEP_SECONDS = 3600
 # Unoptimised code builds several times faster. The rest lets a new compiler take old C.
 _COMPILING = "CFLAGS='-O0 -g0 -w -std=gnu17 -fcommon -fpermissive' CXXFLAGS='-O0 -g0 -w'"
+_IMPORT = r"""(^ *(import|from) |importorskip\(["'])[A-Za-z0-9_]+"""
+# Tests cope with a package that is absent, but not with one that lacks a C library which conda would have brought.
+_TRY_IMPORTS = """import sys
+for name in sys.argv[1:]:
+    try: __import__(name)
+    except ImportError: pass
+    except Exception: print("\\nunusable " + name)"""
 _NOT_INSTALLED = re.compile(r"^(\S+) \S+ requires ([\w.-]+), which is not installed", re.MULTILINE)
 
 
@@ -30,10 +38,16 @@ _NOT_INSTALLED = re.compile(r"^(\S+) \S+ requires ([\w.-]+), which is not instal
 class Build:
     checkout: Path
     pins: Pins
+    project: str
 
     @property
     def venv(self) -> Path:
         return self.checkout.with_name("venv")
+
+    @property
+    def left_out(self) -> Path:
+        """Lists the pins that could not be had."""
+        return self.checkout.with_name("left-out.txt")
 
     @property
     def variables(self) -> dict[str, str]:
@@ -45,30 +59,33 @@ class Build:
     @property
     def install_command(self) -> str:
         """Installs the checkout. The build's tools are kept, so it can run again without the network."""
-        installer = "python -m pip" if "pip" in self.pins.pip else _uv("pip")
+        installer = "python -m pip" if "pip" in self.pins.pip else "uv --quiet pip"
         tools = self.venv / "build-tools"
         variables = f'{_COMPILING} PYTHONPATH={shlex.quote(str(tools))} PATH={shlex.quote(str(tools / "bin"))}:"$PATH"'
         return f"{variables} {installer} install --no-deps --no-build-isolation --editable ."
 
-    async def make(self, python: Path, clone: Repository, commit: str, requirements: Sequence[str]) -> None:
+    async def make(self, python: Python, clone: Repository, commit: str, requirements: Sequence[str]) -> None:
         """The project's build script is a stranger's code, so all of this runs in a sandbox, with the network."""
         day = await clone.git.line("show", "--no-patch", "--format=%cI", commit)
         await self._name_version(clone, commit)
-        is_conda = (python.parents[1] / "conda-meta").is_dir()
-        async with Sandbox(Bubblewrap(DEFAULTS, "build"), self._plan(python)) as sandbox:
+        async with Sandbox(Bubblewrap(DEFAULTS, "build"), self._plan(python.program)) as sandbox:
 
             async def step(what: str, command: str) -> None:
                 result = await sandbox.run(command, timeout=_STEP_SECONDS)
                 if result.exit_code != 0:
                     raise SetupError(f"Cannot {what}:\n{clip(result.output.strip(), 2000)}")
 
-            shared = ["--system-site-packages"] * is_conda
-            await step("make the virtual environment", _uv("venv", "--python", python, *shared, self.venv))
+            shared = ["--system-site-packages"] * python.has_packages
+            await step("make the virtual environment", _uv("venv", "--python", python.program, *shared, self.venv))
             await sandbox.run(f"export {shlex.join(f'{k}={v}' for k, v in self.variables.items())}", timeout=60)
             if pinned := [f"{name}=={version}" for name, version in self.pins.pip.items()]:
                 await step("install the pins", self._pinned_install(pinned))
-            if is_conda:
-                self._adopt_scripts(python)
+            if "pip" not in self.pins.pip:
+                shutil.copy(uv_program(), self.venv / "bin/uv")
+            if python.has_packages:
+                self._adopt_scripts(python.program)
+            elif self.pins.conda:
+                await self._replace_conda_packages(sandbox, pinned)
             if tools := await self._build_requirements():
                 await step("install the build's tools", self._tools_install(tools))
             await step("install the project", self.install_command)
@@ -87,6 +104,28 @@ class Build:
         install = ("pip", "install", "--no-deps")
         with_pip = f"{_uv(*install, *first)} && {shlex.join(['python', '-m', *install, *pinned])}"
         return _uv(*install, *pinned) + (f" || {{ {with_pip}; }}" if "pip" in self.pins.pip else "")
+
+    async def _replace_conda_packages(self, sandbox: Sandbox, pinned: Sequence[str]) -> None:
+        """Install, at their pinned versions, those that the project imports or that its other pins depend on."""
+        versions = {re.sub("-(base|core)$", "", name): version for name, version in self.pins.conda.items()}
+        versions = {_canonical(name): version for name, version in (versions | self.pins.pip).items()}
+        versions.pop(self.project, None)
+        # A release of the project itself, brought by a package that depends on it, would hold the fix.
+        overrides = [*(f"{n}=={version}" for n, version in versions.items()), f"{self.project}; os_name == 'none'"]
+        await sandbox.write("/tmp/overrides.txt", "\n".join(overrides).encode())
+        imports = await Git.private(self.checkout).attempt("grep", "-ohE", _IMPORT, "--", "*.py")
+        modules = sorted({re.split("[ \"']", line)[-1] for line in os.fsdecode(imports.stdout).splitlines()})
+        wanted = {name: f"{name}=={version}" for name in modules if (version := versions.get(_canonical(name)))}
+        left_out = []
+        install = ("pip", "install", "--only-binary", ":all:", "--overrides", "/tmp/overrides.txt")
+        for pin in dict.fromkeys((*pinned, *wanted.values())):
+            if (await sandbox.run(_uv(*install, pin), timeout=_STEP_SECONDS)).exit_code != 0:
+                left_out.append(pin)
+        tried = await sandbox.run(shlex.join(["python", "-I", "-c", _TRY_IMPORTS, *wanted]), timeout=_STEP_SECONDS)
+        for name in re.findall(r"^unusable (\w+)$", tried.output, re.MULTILINE):
+            await sandbox.run(_uv("pip", "uninstall", name), timeout=_STEP_SECONDS)
+            left_out.append(wanted[name])
+        self.left_out.write_text(", ".join(left_out))
 
     def _tools_install(self, tools: Sequence[str]) -> str:
         ceiling = [f"setuptools<={version}"] if (version := self.pins.pip.get("setuptools")) else []

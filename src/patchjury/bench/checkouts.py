@@ -1,6 +1,8 @@
 """A work tree at a task's base commit, whose repository holds nothing later."""
 
 import asyncio
+import os
+import re
 import secrets
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -9,6 +11,7 @@ from patchjury.core.errors import SetupError
 from patchjury.core.process import complaint, execute
 from patchjury.store.files import locked, remove_tree
 from patchjury.workspace.git import Git
+from patchjury.workspace.repository import SUBMODULE_MODE
 from patchjury.workspace.snapshot import HISTORY_COMMITS
 
 IMAGE_FOLDER = "/testbed"
@@ -32,6 +35,24 @@ async def made_once(folder: Path, make: Callable[[], Awaitable[None]]) -> None:
 async def check_out(clone: Path, commit: str, folder: Path) -> None:
     await _fetch(clone, commit, folder)
     await Git.private(folder)("reset", "--quiet", "--hard", commit)
+
+
+async def submodules(folder: Path) -> list[tuple[str, str, str]]:
+    """The path, the OWNER/NAME and the commit of each."""
+    git, found = Git.private(folder), []
+    listing = await git.attempt("config", "--null", "--file", ".gitmodules", "--list")
+    declared = dict(entry.partition("\n")[::2] for entry in os.fsdecode(listing.stdout).split("\0"))
+    urls = {path: declared.get(key.removesuffix("path") + "url", "") for key, path in declared.items()}
+    for entry in await git.fields("ls-files", "-z", "--stage") if listing.stdout else []:
+        mode, commit, _, path = entry.split(maxsplit=3)
+        if mode == SUBMODULE_MODE and (repo := re.search(r"(\w[\w.-]*/\w[\w.-]*?)(\.git)?/?$", urls.get(path, ""))):
+            found.append((path, repo[1], commit))
+    return found
+
+
+async def check_out_submodule(clone: Path, commit: str, folder: Path, path: str) -> None:
+    await check_out(clone, commit, folder / path)
+    await Git.private(folder)("submodule", "--quiet", "init", "--", path)
 
 
 async def copy_from_image(engine: str, image: str, commit: str, folder: Path) -> None:

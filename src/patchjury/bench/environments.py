@@ -6,12 +6,19 @@ import secrets
 import shlex
 import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import asdict, dataclass
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from patchjury.bench.builds import Build
-from patchjury.bench.checkouts import IMAGE_FOLDER, check_out, copy_from_image, made_once
+from patchjury.bench.checkouts import (
+    IMAGE_FOLDER,
+    check_out,
+    check_out_submodule,
+    copy_from_image,
+    made_once,
+    submodules,
+)
 from patchjury.bench.clones import Clones
 from patchjury.bench.interpreters import environments_root, find_python
 from patchjury.bench.pins import Pins, find_pins
@@ -28,6 +35,8 @@ from patchjury.workspace.workspace import Workspace
 
 _ENGINES = ("docker", "podman")
 _BUILD_FORMAT = 1
+# Test suites read the host's default share of the processor as a limit of one core, and skip tests.
+_HOST_CGROUPS = Path("/sys/fs/cgroup")
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +102,12 @@ class Environment:
             return cls(source, settings.replace(sandbox=engine, image=image_id, setup=setup), place, in_image=True)
         if pins and settings.sandbox not in _ENGINES and not settings.image:
             place = folder(asdict(pins), requirements)
-            return cls(source, settings.replace(sandbox="bubblewrap"), place, build=Build(place / "testbed", pins))
+            return cls(
+                source,
+                settings.replace(sandbox="bubblewrap"),
+                place,
+                build=Build(place / "testbed", pins, task.repo.rpartition("/")[2].lower()),
+            )
         if task.row.get("image") and not settings.image:
             raise SetupError(f"{task.id} needs Docker or Podman for its image, or its pins under --environments.")
         return cls(source, settings, folder())
@@ -109,6 +123,10 @@ class Environment:
         # The user's editable install points at their own clone, which no sandbox sees.
         roots = [path for path in (self.checkout / "src", self.checkout) if not (path / "__init__.py").exists()]
         return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, roots))}
+
+    @property
+    def private(self) -> tuple[Path, ...]:
+        return (*self.source.private, _HOST_CGROUPS)
 
     @property
     def identity(self) -> str:
@@ -132,9 +150,9 @@ class Environment:
         work.mkdir(mode=0o700, parents=True)
         try:
             with locked(work):
-                repository, private = await Repository.open(self.checkout), self.source.private
+                repository = await Repository.open(self.checkout)
                 workspace = await Workspace.create(
-                    repository, self.settings, backend, work, environ=self.variables, private=private
+                    repository, self.settings, backend, work, environ=self.variables, private=self.private
                 )
                 await workspace.set_up()
                 yield workspace
@@ -147,10 +165,16 @@ class Environment:
         if self.in_image:
             await copy_from_image(self.settings.sandbox, self.settings.image or "", task.base_commit, self.checkout)
             return
-        clone, commit = await Clones(self.source.repos).find(task)
+        clones = Clones(self.source.repos)
+        clone, commit = await clones.find(task)
         await check_out(clone.root, commit, self.checkout)
+        for path, repo, its_commit in await submodules(self.checkout):
+            # Many are only for the documentation. The reference patch shows whether one was needed.
+            with suppress(SetupError):
+                its_clone, _ = await clones.find(replace(task, repo=repo, base_commit=its_commit))
+                await check_out_submodule(its_clone.root, its_commit, self.checkout, path)
         if self.build:
-            python = await find_python(self.build.pins, task.repo.rpartition("/")[2].lower())
+            python = await find_python(self.build.pins)
             recipe = Recipe.of(task)
             await self.build.make(python, clone, commit, recipe.requirements if recipe else [])
 

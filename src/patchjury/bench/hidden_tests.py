@@ -123,9 +123,11 @@ class HiddenTests:
             lines += recipe.exports
             if environment.build and any(_COMPILED.search(file.path) for file in patch.files):
                 lines.append(environment.build.install_command)
-            # The parsers read pytest's summary of all tests. The images ask for it in an edited tox.ini.
             if re.search(r"\btox\b", self.command):
+                # The parsers read pytest's summary of all tests. The images ask for it in an edited tox.ini.
                 lines.append("export PYTEST_ADDOPTS=-rA")
+                # tox starts Python through a link of its own, which loses sight of a virtual environment.
+                lines.append('export PYTHONUSERBASE="$VIRTUAL_ENV"')
         return "\n".join([*lines, f"echo '{START}'", self.command])
 
     def _spec(self) -> Any:

@@ -20,8 +20,10 @@ _INSTALLERS = ("pip", "setuptools", "wheel")
 @dataclass(frozen=True, slots=True)
 class Pins:
     python: str
+    exact: tuple[str, ...]
+    """Every conda package, with its version and build."""
     conda: dict[str, str]
-    """Python packages only. C libraries differ between channels, so they are left to the solver."""
+    """The versions of those that are Python packages."""
     pip: dict[str, str]
     frozen_on: str | None
     """A day on which these were current."""
@@ -57,6 +59,7 @@ def read_pins(path: Path) -> Pins:
         raise InputError(f"{path} does not pin `python`.")
     return Pins(
         versions["python"],
+        tuple("=".join(filter(None, pin)) for pin in conda),
         {
             name: version
             for name, version, build in conda
