@@ -8,6 +8,8 @@ from scripted import ModelServer, rubric_data, steps
 
 import patchjury
 
+REAL_HOME = os.environ["HOME"]
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
@@ -19,6 +21,16 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("PATH", "/usr/local/bin:/usr/bin:/bin")
     return folder
+
+
+@pytest.fixture
+def podman(monkeypatch):
+    """The name of an image. Podman keeps images and settings under the real home."""
+    if not (image := os.environ.get("PATCHJURY_TEST_IMAGE")):
+        pytest.skip("Set PATCHJURY_TEST_IMAGE to a Podman image that has bash.")
+    monkeypatch.setenv("XDG_DATA_HOME", f"{REAL_HOME}/.local/share")
+    monkeypatch.setenv("XDG_CONFIG_HOME", f"{REAL_HOME}/.config")
+    return image
 
 
 @pytest.fixture

@@ -10,9 +10,6 @@ from scripted import bash, call, edit, steps
 
 import patchjury
 
-IMAGE = os.environ.get("PATCHJURY_TEST_IMAGE")
-# Podman keeps its images and settings under the real home, which each test replaces.
-REAL_HOME = os.environ["HOME"]
 OLD_BWRAP = """#!/bin/sh
 case "$*" in *--overlay*) echo "bwrap: Unknown option --overlay-src" >&2; exit 1;; esac
 exec {bwrap} "$@"
@@ -27,11 +24,7 @@ def backend(request, tmp_path, monkeypatch):
         (tmp_path / "bin/bwrap").chmod(0o755)
         monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
     if request.param == "podman":
-        if not IMAGE:
-            pytest.skip("Set PATCHJURY_TEST_IMAGE to a Podman image that has bash.")
-        monkeypatch.setenv("XDG_DATA_HOME", f"{REAL_HOME}/.local/share")
-        monkeypatch.setenv("XDG_CONFIG_HOME", f"{REAL_HOME}/.config")
-        return {"sandbox": "podman", "image": IMAGE}
+        return {"sandbox": "podman", "image": request.getfixturevalue("podman")}
     return {"sandbox": "none" if request.param == "none" else "bubblewrap"}
 
 

@@ -10,24 +10,26 @@ from pathlib import Path
 
 from patchjury.agent.runtime import Runtime
 from patchjury.bench.clones import Clones
+from patchjury.bench.environments import Source, task_workspace
 from patchjury.bench.metrics import best_at_k, mean
 from patchjury.bench.tasks import Candidate, Task
-from patchjury.core.errors import InputError
+from patchjury.core.errors import InputError, SetupError
 from patchjury.core.events import AttemptChanged, Event, Note
-from patchjury.core.grade import Grade, rejected, unmet
+from patchjury.core.grade import Grade, unmet
 from patchjury.core.patch import Patch
 from patchjury.core.result import Attempt, Result
 from patchjury.core.rubric import Rubric
 from patchjury.core.settings import Settings
 from patchjury.core.tasks import together
 from patchjury.core.transcript import Usage
+from patchjury.store.files import remove_tree
 from patchjury.store.run import RunFolder
 from patchjury.verifiers import Case, Verifier, find_verifier
 from patchjury.workflows.trial import GOOD_ENOUGH, wave_ends
 
 FREE_SAMPLES, PAID_SAMPLES = 128, 3
 _ORDERS = 64
-_DECISIVE = ("model", "author_model", "judge_model", "base_url", "effort", "prompts", "exclude")
+_DECISIVE = ("model", "author_model", "judge_model", "base_url", "effort", "prompts", "exclude", "threshold", "votes")
 # A failure to grade must never help a patch.
 UNGRADED = -1e9
 
@@ -37,15 +39,17 @@ class Job:
     """One verifier on one task."""
 
     verifier: str
-    task: Task
+    source: Source
     candidates: Sequence[Candidate]
     k: int
     folder: Path
-    clones: Clones
-    repos: Path | None
     rubric: Rubric | None = None
     samples: int | None = None
     seed: int = 0
+
+    @property
+    def task(self) -> Task:
+        return self.source.task
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,15 +79,27 @@ class TaskRecord:
 
 
 async def select_task(runtime: Runtime, job: Job) -> TaskRecord:
+    """A task that cannot be set up counts as a random pick, and stops no other."""
+    try:
+        return await _select(runtime, job)
+    except SetupError as error:
+        judged = [Judged(bool(each.resolved), None, UNGRADED, False, True, {}, []) for each in job.candidates]
+        chance = best_at_k([(each.standing, each.resolved) for each in judged], 1)
+        return TaskRecord(job.verifier, job.task.id, judged, [chance] * job.k, problem=str(error))
+
+
+async def _select(runtime: Runtime, job: Job) -> TaskRecord:
     kind = find_verifier(job.verifier)
     async with _open_case(runtime, job, kind) as case, kind(case) as verifier:
-        grades = await together(_grade(verifier, candidate) for candidate in job.candidates)
+        earlier = _earlier_grades(case, job) if kind.needs_sandbox else None
+        grades = earlier or await together(verifier.grade(_patch(candidate)) for candidate in job.candidates)
+        rubric = verifier.rubric or (case.runtime.run.rubric() if case.runtime.run else None)
         ranking = await verifier.rank(grades)
         if ranking.rescores:
             scores: Sequence[float | None] = ranking.standings
         else:
             scores = [grade.score for grade in grades]
-        usage = _save(case, grades, verifier.rubric)
+        usage = _save(case, grades, rubric)
         judged = [
             Judged(
                 bool(candidate.resolved),
@@ -92,7 +108,7 @@ async def select_task(runtime: Runtime, job: Job) -> TaskRecord:
                 grade.accepted,
                 grade.ungraded,
                 dict(grade.axes),
-                _objections(verifier.rubric, grade) if candidate.resolved else [],
+                _objections(rubric, grade) if candidate.resolved else [],
             )
             for candidate, grade, score, standing in zip(job.candidates, grades, scores, ranking.standings, strict=True)
         ]
@@ -120,10 +136,14 @@ async def _open_case(runtime: Runtime, job: Job, kind: type[Verifier]) -> AsyncI
         if run:
             stack.enter_context(run.claim())
         case = Case(runtime.within(run, notes_only, settings), task.issue, rubric=job.rubric)
-        if kind.needs_sandbox:
-            raise InputError("Not yet.")
-        if kind.needs_repository and (job.repos or not job.rubric):
-            case = replace(case, tree=await job.clones.tree(task, settings.exclude))
+        if kind.needs_sandbox and not _earlier_grades(case, job):
+            # These agents' files lasted only as long as their sandboxes, so their conversations cannot go on.
+            for agent in ("reference", "tester"):
+                remove_tree(job.folder / agent)
+            workspace = await stack.enter_async_context(task_workspace(job.source, settings))
+            case = replace(case, tree=workspace.tree, workspace=workspace)
+        if not case.tree and kind.needs_repository and (job.source.repos or not job.rubric):
+            case = replace(case, tree=await Clones(job.source.repos).tree(task, settings.exclude))
         yield case
 
 
@@ -138,18 +158,27 @@ def _run_folder(job: Job, settings: Settings) -> RunFolder:
     return run
 
 
-async def _grade(verifier: Verifier, candidate: Candidate) -> Grade:
+def _earlier_grades(case: Case, job: Job) -> list[Grade] | None:
+    """Those of a finished run on the same candidates."""
+    run = case.runtime.run
+    grades = run.result().grades if run and run.complete else []
+    patches = (_patch(candidate) for candidate in job.candidates)
+    return grades if [grade.patch.fingerprint for grade in grades] == [p.fingerprint for p in patches] else None
+
+
+def _patch(candidate: Candidate) -> Patch:
+    """A malformed patch changes nothing."""
     try:
-        patch = candidate.patch()
-    except InputError as error:
-        return rejected(Patch(), str(error))
-    return await verifier.grade(patch)
+        return candidate.patch()
+    except InputError:
+        return Patch()
 
 
 def _save(case: Case, grades: Sequence[Grade], rubric: Rubric | None) -> dict[str, Usage]:
     """Complete the task's run folder, and return what it has cost."""
     if not (run := case.runtime.run):
         return {}
+    remove_tree(run.path / "attempts")
     for number, grade in enumerate(grades, 1):
         run.record(AttemptChanged(Attempt(str(number), "given", grade.patch, grade=grade, source=f"patch {number}")))
     # Runoffs among sampled subsets share the folder, but are no part of the price of choosing once.

@@ -9,7 +9,6 @@ from patchjury.core.text import plural, printable
 from patchjury.report import wording
 
 Summary = Mapping[str, Any]
-INTERVALS = "Brackets hold 95% bootstrap intervals over tasks."
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,9 +85,14 @@ def tables(summary: Summary) -> list[Table]:
     return [table for table in found if table.rows]
 
 
+def caption(summary: Summary) -> str:
+    sizes = f"{plural(summary['tasks'], 'task')}, {plural(summary['candidates'], 'candidate')}"
+    return f"{sizes}. Brackets hold 95% bootstrap intervals over tasks."
+
+
 def as_text(summary: Summary) -> str:
     """For a terminal, without the long list of objections."""
-    blocks = [f"{plural(summary['tasks'], 'task')}, {plural(summary['candidates'], 'candidate')}. {INTERVALS}"]
+    blocks = [caption(summary)]
     for table in tables(summary):
         if table.name != "objections":
             rows = [table.headings, *table.rows]

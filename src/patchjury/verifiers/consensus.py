@@ -1,7 +1,6 @@
 """Self-consistency: the patch most like the others. It needs no model."""
 
 from collections.abc import Sequence
-from math import fsum
 
 from rapidfuzz.distance import Indel
 
@@ -31,7 +30,9 @@ class Consensus(Verifier):
                 self._texts[patch.fingerprint] = changed_lines(patch)
         names = [patch.fingerprint for patch in patches]
         others = max(1, len(names) - 1)
-        agreement = {one: (fsum(self._likeness(one, two) for two in names) - 1) / others for one in set(names)}
+        totals = {one: sum(self._likeness(one, two) for two in names) for one in set(names)}
+        # Rounding keeps equal sums tied, whatever the order in which they were added.
+        agreement = {name: round((total - 1) / others, 10) for name, total in totals.items()}
         standings = [agreement.get(grade.patch.fingerprint, grade.score) for grade in grades]
         return Ranking(standings, "It is the patch most like the others.", rescores=True)
 

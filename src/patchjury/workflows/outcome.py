@@ -34,7 +34,11 @@ def best_of(attempts: Sequence[Attempt], standings: dict[str, float], ranking: R
     ranked = sorted((attempt for attempt in attempts if attempt.id in standings), key=merit, reverse=True)
     if not ranked:
         return Choice(tuple(attempts), None, "")
-    return Choice(tuple(attempts), ranked[0], _reason(ranked, standings, ranking))
+    reason = _reason(ranked, standings, ranking)
+    accepted = next((attempt for attempt in ranked if attempt.grade and attempt.grade.accepted), ranked[0])
+    if accepted is not ranked[0]:
+        reason += f" The best that is accepted is {accepted.title}."
+    return Choice(tuple(attempts), ranked[0], reason)
 
 
 def failure(attempts: Sequence[Attempt]) -> str | None:
