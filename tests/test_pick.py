@@ -1,0 +1,63 @@
+"""`pick` among patch files, branches and worktrees."""
+
+import json
+from pathlib import Path
+
+import pytest
+from helpers import ISSUE, commit, fix_diff, git, make_repo, state_of, write_files
+from reviewing import fixed, invoke, push
+
+import patchjury
+
+
+@pytest.fixture
+def pick(repo, settings):
+    return lambda *candidates: patchjury.pick_sync(ISSUE, candidates, repo, settings=settings())
+
+
+def test_files_branches_and_worktrees_compete_and_none_is_touched(model, repo, issue_file, tmp_path):
+    (file := tmp_path / "first.diff").write_text(fix_diff("# unmet: SA1"))
+    push(repo, fixed("# unmet: I1"), "agent")
+    git(repo, "worktree", "add", "--quiet", worktree := tmp_path / "worktree")
+    commit(worktree, {"committed.txt": "1\n"})
+    write_files(worktree, fixed("# best") | {"untracked.txt": "2\n", ".env": "KEY=1\n"})
+    commit(repo, {"later.txt": "Our branch moved on.\n"})
+    before = state_of(repo), state_of(worktree)
+
+    done = invoke("pick", "--repo", repo, "--issue", issue_file, *model.options, "--json", file, "agent", worktree)
+
+    result = json.loads(done.stdout)
+    assert (done.status, [attempt["score"] for attempt in result["attempts"]]) == (0, [14 / 17, 16 / 17, 1])
+    changed = [change.path for change in patchjury.Patch.load(result["patch"]).files]
+    assert changed == ["calc.py", "committed.txt", "untracked.txt"]
+    assert (state_of(repo), state_of(worktree)) == before
+    assert f"Report: {Path(result['run'], 'report.html')}" in done.stderr
+    git(repo, "apply", result["patch"])
+
+
+def test_a_separate_clone_counts_with_its_own_commits_but_not_its_settings(pick, repo, tmp_path):
+    git(tmp_path, "clone", "--quiet", repo, clone := tmp_path / "clone")
+    commit(clone, fixed() | {".gitattributes": "*.py filter=trap\n"})
+    git(clone, "config", "filter.trap.clean", f"touch {tmp_path}/ran; cat")
+
+    assert [change.path for change in pick(clone).winner.patch.files] == [".gitattributes", "calc.py"]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_users_diff_settings_do_not_change_a_branchs_patch(pick, repo):
+    push(repo, fixed() | {"logo.png": b"\x89PNG\0\xff"})
+    for name, value in {"diff.noprefix": "true", "color.diff": "always", "diff.external": "false"}.items():
+        git(repo, "config", name, value)
+
+    git(repo, "apply", pick("change").winner.patch_path)
+
+    assert (repo / "logo.png").read_bytes() == b"\x89PNG\0\xff"
+
+
+def test_what_is_no_candidate_is_named(pick, model, tmp_path):
+    stranger = make_repo(tmp_path / "stranger", {"other.txt": "1\n"})
+
+    for candidate, problem in (("missing", "not a patch file"), (tmp_path, "not a patch"), (stranger, "no history")):
+        with pytest.raises(patchjury.InputError, match=problem):
+            pick(candidate)
+    assert not model.requests
