@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Iterable, Sequence
 
 from patchjury.core.result import Result
 from patchjury.core.text import printable
@@ -27,6 +28,10 @@ def render(result: Result) -> str:
                 " ".join(notes_on(attempt)),
             ]
         )
+    return spreadsheet(rows)
+
+
+def spreadsheet(rows: Iterable[Sequence[str]]) -> str:
     # Excel needs the byte order mark to read names as UTF-8.
     (text := io.StringIO()).write("\ufeff")
     # Quotes keep a cell whole in the locales where a spreadsheet splits at semicolons.
