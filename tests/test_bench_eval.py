@@ -210,6 +210,18 @@ async def test_a_submodule_comes_from_its_own_clone(tmp_path):
     assert statuses(await grade(bench)) == ["resolved"]
 
 
+async def test_a_clone_without_its_large_files_grades_or_says_what_it_lacks(tmp_path):
+    bench = Benchmark(tmp_path / "bench", files={"data.txt": "Large.\n"})
+    bench.write(bench.task(1), bench.task(2, test_command="cat data.txt && python3 runner.py {junit}"))
+    blob = git(bench.clone, "rev-parse", "HEAD:data.txt").strip()
+    (bench.clone / ".git/objects" / blob[:2] / blob[2:]).unlink()
+
+    rows = await grade(bench)
+
+    assert statuses(rows) == ["resolved", "broken_environment"]
+    assert "lacks data.txt" in rows[1]["detail"]
+
+
 async def test_the_work_of_a_task_can_be_sent_to_another_machine(bench, tmp_path):
     async def far_away(runtime, work, jobs, done, limit):
         async def carried(runtime, job):
@@ -222,23 +234,22 @@ async def test_the_work_of_a_task_can_be_sent_to_another_machine(bench, tmp_path
     assert len(list(tmp_path.glob("far/*.log"))) == 2
 
 
-@pytest.mark.skipif(not IMAGE, reason="Set PATCHJURY_TEST_IMAGE to a Podman image that has bash and python3.")
+@pytest.mark.skipif(not IMAGE, reason="Set PATCHJURY_TEST_IMAGE to a Podman image that has bash.")
 async def test_a_task_s_image_is_used_without_its_future(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", f"{REAL_HOME}/.local/share")
     monkeypatch.setenv("XDG_CONFIG_HOME", f"{REAL_HOME}/.config")
-    files = {".gitignore": "built.py\n", "tests/test_old.py": f"import built\n{OLD_TEST}"}
-    bench, name = Benchmark(tmp_path / "bench", "lib/calc.py", files), f"patchjury-test-{os.getpid()}"
-    bench.write(bench.official_task(image=f"localhost/{name}"))
-    install = "cp -r /clone /testbed && touch /testbed/lib/built.py && mkdir -p /opt/miniconda3/bin"
-    install += " && echo 'export PYTHONPATH=/testbed/lib' > /opt/miniconda3/bin/activate"
+    bench, name = Benchmark(tmp_path / "bench", files={".gitignore": "built\n"}), f"patchjury-test-{os.getpid()}"
+    task = bench.official_task(image=f"localhost/{name}", PASS_TO_PASS=[])
+    check = "test -e built && test -e tests/test_new.py && grep + $INSTALLED/calc.py && echo PASSED tests::test_sum"
+    bench.write(task | {"eval_script": task["eval_script"].replace("python3 $RUNNER pytest", check)})
+    install = "cp -r /clone /testbed && touch /testbed/built && mkdir -p /opt/miniconda3/bin"
+    install += " && echo 'INSTALLED=/testbed' > /opt/miniconda3/bin/activate"
     run = ["podman", "run", "--pull=never", "--network=none", f"--name={name}", f"--volume={bench.clone}:/clone:ro"]
     try:
         subprocess.run([*run, IMAGE, "bash", "-c", install], check=True)
         subprocess.run(["podman", "commit", "--quiet", name, f"localhost/{name}"], check=True)
 
-        rows = await grade(
-            bench, bench.diff({"lib/calc.py": RIGHT}), bench.diff({"lib/calc.py": WRONG}), sandbox="auto"
-        )
+        rows = await grade(bench, bench.diff({"calc.py": RIGHT}), bench.diff({"calc.py": WRONG}), sandbox="auto")
 
         assert statuses(rows) == ["resolved", "failed"], rows
         source = Sources(bench.tasks).of(load_tasks(bench.tasks)["acme__calc-1"])

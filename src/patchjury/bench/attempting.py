@@ -47,6 +47,8 @@ async def attempt_task(runtime: Runtime, job: RunJob) -> Attempted:
             pass
         environment = await Environment.choose(job.source, runtime.settings)
         await environment.prepare()
+        if environment.caveat:
+            runtime.note(f"{task.id}: {environment.caveat}")
         run = _open_run(environment, job.folder)
         with run.claim():
             result = await until_cost_limit(

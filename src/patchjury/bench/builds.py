@@ -45,11 +45,6 @@ class Build:
         return self.checkout.with_name("venv")
 
     @property
-    def left_out(self) -> Path:
-        """Lists the pins that could not be had."""
-        return self.checkout.with_name("left-out.txt")
-
-    @property
     def variables(self) -> dict[str, str]:
         """What activates it, and nothing of the user's own environment."""
         base = (self.venv / "bin/python").resolve().parent
@@ -62,12 +57,16 @@ class Build:
         installer = "python -m pip" if "pip" in self.pins.pip else "uv --quiet pip"
         tools = self.venv / "build-tools"
         variables = f'{_COMPILING} PYTHONPATH={shlex.quote(str(tools))} PATH={shlex.quote(str(tools / "bin"))}:"$PATH"'
-        return f"{variables} {installer} install --no-deps --no-build-isolation --editable ."
+        # Many builds read their version from the last tag, and no snapshot has tags.
+        name = shlex.quote(str(self.venv / "last-tag"))
+        tag = f'git tag -- "$(cat {name})" "$(git rev-list -2 HEAD | tail -1)" 2>/dev/null'
+        return f"{tag}; {variables} {installer} install --no-deps --no-build-isolation --editable ."
 
-    async def make(self, python: Python, clone: Repository, commit: str, requirements: Sequence[str]) -> None:
-        """The project's build script is a stranger's code, so all of this runs in a sandbox, with the network."""
+    async def make(self, python: Python, clone: Repository, commit: str, requirements: Sequence[str]) -> list[str]:
+        """Return the pins that could not be had. A build script is a stranger's code, so this runs in a sandbox."""
+        left_out: list[str] = []
         day = await clone.git.line("show", "--no-patch", "--format=%cI", commit)
-        await self._name_version(clone, commit)
+        tag = await clone.git.attempt("describe", "--tags", "--abbrev=0", "--match=*[0-9].[0-9]*", commit)
         async with Sandbox(Bubblewrap(DEFAULTS, "build"), self._plan(python.program)) as sandbox:
 
             async def step(what: str, command: str) -> None:
@@ -85,9 +84,10 @@ class Build:
             if python.has_packages:
                 self._adopt_scripts(python.program)
             elif self.pins.conda:
-                await self._replace_conda_packages(sandbox, pinned)
+                left_out = await self._replace_conda_packages(sandbox, pinned)
             if tools := await self._build_requirements():
                 await step("install the build's tools", self._tools_install(tools))
+            (self.venv / "last-tag").write_bytes(tag.stdout)
             await step("install the project", self.install_command)
             # Pins can omit what the project depends on. Today's releases may no longer suit it.
             report = (await sandbox.run("python -m pip check", timeout=_STEP_SECONDS)).output
@@ -97,6 +97,7 @@ class Build:
                 await step("install what the pins omit", dated)
             if requirements:
                 await step("install what the task's script adds", _uv("pip", "install", *requirements))
+        return left_out
 
     def _pinned_install(self, pinned: Sequence[str]) -> str:
         """Old source releases seldom say what they need to build, and fail with today's setuptools."""
@@ -105,7 +106,7 @@ class Build:
         with_pip = f"{_uv(*install, *first)} && {shlex.join(['python', '-m', *install, *pinned])}"
         return _uv(*install, *pinned) + (f" || {{ {with_pip}; }}" if "pip" in self.pins.pip else "")
 
-    async def _replace_conda_packages(self, sandbox: Sandbox, pinned: Sequence[str]) -> None:
+    async def _replace_conda_packages(self, sandbox: Sandbox, pinned: Sequence[str]) -> list[str]:
         """Install, at their pinned versions, those that the project imports or that its other pins depend on."""
         versions = {re.sub("-(base|core)$", "", name): version for name, version in self.pins.conda.items()}
         versions = {_canonical(name): version for name, version in (versions | self.pins.pip).items()}
@@ -125,7 +126,7 @@ class Build:
         for name in re.findall(r"^unusable (\w+)$", tried.output, re.MULTILINE):
             await sandbox.run(_uv("pip", "uninstall", name), timeout=_STEP_SECONDS)
             left_out.append(wanted[name])
-        self.left_out.write_text(", ".join(left_out))
+        return left_out
 
     def _tools_install(self, tools: Sequence[str]) -> str:
         ceiling = [f"setuptools<={version}"] if (version := self.pins.pip.get("setuptools")) else []
@@ -141,12 +142,6 @@ class Build:
             return ["cython<3"] if not has_cython and await Git.private(self.checkout)("ls-files", "*.pyx") else []
         # Hatchling asks for this only once an editable build has begun.
         return [*declared, *(["editables"] if any(name.startswith("hatchling") for name in declared) else [])]
-
-    async def _name_version(self, clone: Repository, commit: str) -> None:
-        """Many builds read their version from the last tag. No snapshot copies tags."""
-        tag = await clone.git.attempt("describe", "--tags", "--abbrev=0", "--match=*[0-9].[0-9]*", commit)
-        if not tag.returncode:
-            await Git.private(self.checkout).attempt("tag", "--", os.fsdecode(tag.stdout).strip(), "HEAD~")
 
     def _adopt_scripts(self, python: Path) -> None:
         """A conda package's `pytest` would start conda's Python, which does not see the project."""

@@ -10,11 +10,12 @@ from pathlib import Path
 from patchjury.core.errors import SetupError
 from patchjury.core.process import complaint, execute
 from patchjury.store.files import locked, remove_tree
-from patchjury.workspace.git import Git
+from patchjury.workspace.git import Git, GitError, nul_separated
 from patchjury.workspace.repository import SUBMODULE_MODE
 from patchjury.workspace.snapshot import HISTORY_COMMITS
 
 IMAGE_FOLDER = "/testbed"
+_MAX_LACKING_FILES = 10
 
 
 async def made_once(folder: Path, make: Callable[[], Awaitable[None]]) -> None:
@@ -32,9 +33,31 @@ async def made_once(folder: Path, make: Callable[[], Awaitable[None]]) -> None:
         await asyncio.sleep(0.2)
 
 
-async def check_out(clone: Path, commit: str, folder: Path) -> None:
-    await _fetch(clone, commit, folder)
+async def check_out(clone: Path, commit: str, folder: Path) -> list[str]:
+    """Return the files that are left out because the clone lacks their content."""
+    lacking: list[str] = []
+    try:
+        await _fetch(clone, commit, folder)
+    except GitError:
+        commit, lacking = await _salvage(clone, commit, folder)
     await Git.private(folder)("reset", "--quiet", "--hard", commit)
+    return lacking
+
+
+async def _salvage(clone: Path, commit: str, folder: Path) -> tuple[str, list[str]]:
+    """A clone made with `--filter=blob:limit` cannot be fetched from. Commit what it has, without history."""
+    source, git = Git(clone), Git.private(folder)
+    objects = (await source("rev-list", "--objects", "--no-walk", "--missing=print", commit, "--")).splitlines()
+    missing = {line[1:].decode() for line in objects if line.startswith(b"?")}
+    if len(missing) > _MAX_LACKING_FILES:
+        raise SetupError(f"{clone} lacks {len(missing):,} files of {commit}. Clone it again without --filter.")
+    present = b"".join(line + b"\n" for line in objects if not line.startswith(b"?"))
+    await git("index-pack", "--stdin", stdin=await source("pack-objects", "--stdout", "--window=0", stdin=present))
+    entries = (entry.split(maxsplit=3) for entry in await git.fields("ls-tree", "-rz", commit))
+    lacking = [path for _, _, blob, path in entries if blob in missing]
+    await git("read-tree", commit)
+    await git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(lacking))
+    return await git.line("commit-tree", await git.line("write-tree"), "-m", "The base commit"), lacking
 
 
 async def submodules(folder: Path) -> list[tuple[str, str, str]]:

@@ -43,6 +43,13 @@ class Clones:
         repository, commit = await self.find(task)
         return await CommitTree.open(repository, Exclusions(exclude), commit)
 
+    def real_paths(self, task: Task) -> list[Path]:
+        """The folder and the task's local clone, which a link may put elsewhere."""
+        try:
+            return [self._folder, self._local(task, self._folder)] if self._folder else []
+        except SetupError:
+            return []
+
     @staticmethod
     def _local(task: Task, folder: Path) -> Path:
         name = task.repo.rpartition("/")[2]
@@ -53,6 +60,10 @@ class Clones:
         raise SetupError(f"{folder} has no clone of {task.repo}. Put one at {folder / names[0]}.")
 
     async def _cloned(self, repo: str) -> Path:
+        if "/" not in repo:
+            raise InputError(
+                f"The repository {repo} has no owner, so it cannot be cloned. Pass its clone with --repos."
+            )
         path = cache_root() / "clones" / repo.replace("/", "__")
 
         async def clone() -> None:

@@ -27,7 +27,7 @@ from patchjury.bench.tasks import Task
 from patchjury.core.errors import InputError, SetupError
 from patchjury.core.process import complaint, execute
 from patchjury.core.settings import Settings
-from patchjury.core.text import digest
+from patchjury.core.text import digest, well_formed
 from patchjury.sandbox import choose_backend
 from patchjury.store.files import cache_root, locked, remove_tree
 from patchjury.workspace.repository import Repository
@@ -35,6 +35,7 @@ from patchjury.workspace.workspace import Workspace
 
 _ENGINES = ("docker", "podman")
 _BUILD_FORMAT = 1
+_LEFT_OUT = "left-out.txt"
 # Test suites read the host's default share of the processor as a limit of one core, and skip tests.
 _HOST_CGROUPS = Path("/sys/fs/cgroup")
 
@@ -61,11 +62,11 @@ class Sources:
     """By default, `environments/` beside the task file."""
 
     def of(self, task: Task, *private: Path) -> Source:
-        Clones(self.repos)
+        clones = Clones(self.repos).real_paths(task)
         if self.environments and not self.environments.is_dir():
             raise InputError(f"--environments must name a folder, and {self.environments} is not one.")
         pins = find_pins(self.environments or Path(self.tasks).parent / "environments", task)
-        answers = tuple(path.resolve() for path in (Path(self.tasks), self.repos, *private) if path)
+        answers = tuple(path.resolve() for path in (Path(self.tasks), *clones, *private))
         return Source(task, self.repos and self.repos.resolve(), pins, bool(self.environments), answers)
 
 
@@ -85,7 +86,7 @@ class Environment:
         """Raises SetupError if this machine has no way to run the task."""
         task, pins, recipe = source.task, source.pins, Recipe.of(source.task)
         check_sandbox(settings)
-        settings = settings.replace(network=False, setup=settings.setup or task.row.get("setup") or None)
+        settings = settings.replace(setup=settings.setup or task.row.get("setup") or None)
         requirements = recipe.requirements if recipe else []
 
         def folder(*details: object) -> Path:
@@ -129,6 +130,12 @@ class Environment:
         return (*self.source.private, _HOST_CGROUPS)
 
     @property
+    def caveat(self) -> str:
+        """A sentence on the files and pins that could not be had, if any."""
+        path = self.folder / _LEFT_OUT
+        return f"The environment lacks {names}." if path.exists() and (names := path.read_text()) else ""
+
+    @property
     def identity(self) -> str:
         """Changes when results may."""
         own: list[object] = []
@@ -136,6 +143,7 @@ class Environment:
             prefixes = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
             packages = [path for prefix in prefixes for path in prefix.glob("lib/*/site-packages")]
             own = [os.environ.get("PATH"), [path.stat().st_mtime_ns for path in packages]]
+        own += ["network"] * self.settings.network
         return digest(self.folder.name, self.settings.image, self.settings.setup, self.settings.exclude, own)
 
     async def prepare(self) -> None:
@@ -167,7 +175,7 @@ class Environment:
             return
         clones = Clones(self.source.repos)
         clone, commit = await clones.find(task)
-        await check_out(clone.root, commit, self.checkout)
+        left_out = await check_out(clone.root, commit, self.checkout)
         for path, repo, its_commit in await submodules(self.checkout):
             # Many are only for the documentation. The reference patch shows whether one was needed.
             with suppress(SetupError):
@@ -176,13 +184,15 @@ class Environment:
         if self.build:
             python = await find_python(self.build.pins)
             recipe = Recipe.of(task)
-            await self.build.make(python, clone, commit, recipe.requirements if recipe else [])
+            left_out += await self.build.make(python, clone, commit, recipe.requirements if recipe else [])
+        if left_out:
+            (self.folder / _LEFT_OUT).write_text(well_formed(", ".join(left_out)))
 
 
 @asynccontextmanager
 async def task_workspace(source: Source, settings: Settings) -> AsyncIterator[Workspace]:
     """The task's base commit with its environment active. Raises PatchjuryError if that cannot be had."""
-    async with (await Environment.choose(source, settings)).workspace() as workspace:
+    async with (await Environment.choose(source, settings.replace(network=False))).workspace() as workspace:
         yield workspace
 
 

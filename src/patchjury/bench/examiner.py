@@ -100,9 +100,7 @@ class _Examiner:
             if reading.passed != should_pass:
                 self._folder.joinpath(f"{self._key(patch)}.json").unlink(missing_ok=True)
                 detail = f"The {name} patch {'passes' if reading.passed else 'fails'}. {_describe(reading)}"
-                build = self._environment.build
-                if build and build.left_out.exists() and (pins := build.left_out.read_text()):
-                    detail += f" These pins could not be installed: {pins}."
+                detail = f"{detail.strip()} {self._environment.caveat}"
                 return Outcome(BROKEN, detail.strip(), reading.failed[:_LISTED], log=f"{self._key(patch)}.log")
         return None
 

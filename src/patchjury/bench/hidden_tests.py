@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from patchjury.bench.checkouts import IMAGE_FOLDER
 from patchjury.bench.environments import Environment
 from patchjury.bench.junit import run_suite
 from patchjury.bench.recipes import END, START, Recipe
@@ -23,7 +24,7 @@ from patchjury.workspace.workspace import Workspace
 
 MAX_LOG_BYTES = 50_000_000
 _GROUPS = ("FAIL_TO_PASS", "PASS_TO_PASS")
-_COMPILED = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|tp)$|(^|/)setup\.(py|cfg)$|^pyproject\.toml$")
+_COMPILED = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|tp)$")
 # A sandbox sets these for an agent's sake. The lists of tests were made without them.
 _UNSET = "unset PYTHONDONTWRITEBYTECODE PYTHONUNBUFFERED NO_COLOR MPLBACKEND"
 
@@ -116,12 +117,14 @@ class HiddenTests:
         return Reading(failed, log=result.output)
 
     def _script(self, recipe: Recipe, environment: Environment, patch: Patch) -> str:
-        lines = [_UNSET]
+        lines, rebuild = [_UNSET], any(_COMPILED.search(file.path) for file in patch.files)
         if environment.in_image:
-            lines += ["export PIP_RETRIES=0", *recipe.preparation, "cd /testbed"]
+            # An editable install already sees the patch, unless something must be compiled.
+            steps = [line for line in recipe.preparation if rebuild or not re.search("pip install.* -e ", line)]
+            lines += ["export PIP_RETRIES=0", f"cd {IMAGE_FOLDER}", *steps]
         else:
             lines += recipe.exports
-            if environment.build and any(_COMPILED.search(file.path) for file in patch.files):
+            if environment.build and rebuild:
                 lines.append(environment.build.install_command)
             if re.search(r"\btox\b", self.command):
                 # The parsers read pytest's summary of all tests. The images ask for it in an edited tox.ini.

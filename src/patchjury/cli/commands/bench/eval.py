@@ -19,6 +19,7 @@ from patchjury.cli import cluster, options
     "--out", type=options.PATH, metavar="FILE", help="Write the candidates with their verdicts, as JSON Lines."
 )
 @click.option("--sandbox", metavar="NAME", help="bubblewrap, docker or podman.  [default: by task]")
+@click.option("--network", is_flag=True, help="Give the tests, and so the patches, the network.")
 @click.option("--image", metavar="IMAGE", help="For tasks that have none of their own.")
 @click.option(
     "--timeout",
