@@ -29,7 +29,7 @@ from patchjury.report.formats import write_report
 from patchjury.store.journal import Journal
 from patchjury.store.run import RunFolder
 
-RUNS = 5
+RUNS = int(os.environ.get("RUNS", "5"))
 AFTER_NEXT_FRAME = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
 SOURCE = "".join(f"def step_{n}(value):\n    return value + {n}\n\n\n" for n in range(30))
 
@@ -110,14 +110,18 @@ def time_page(scratch, out):
             run, path = made_up_run(scratch / str(attempts), attempts, steps), Path(out, f"{attempts}.html").resolve()
             start = time.perf_counter()
             write_report("html", run.result(), path)
-            written, opens = time.perf_counter() - start, []
+            written, opens, cpus = time.perf_counter() - start, [], []
             for _ in range(RUNS):
                 with browser.new_page() as page:
+                    (session := page.context.new_cdp_session(page)).send("Performance.enable")
                     page.goto(path.as_uri())
                     opens.append(page.evaluate(AFTER_NEXT_FRAME))
+                    metrics = session.send("Performance.getMetrics")["metrics"]
+                    cpus += [metric["value"] for metric in metrics if metric["name"] == "ProcessTime"]
             print(
-                f"{attempts} attempts of {steps} steps: {path.stat().st_size / 1e6:.1f} MB, written in {written:.2f} s, "
-                f"opens in {statistics.median(opens) / 1000:.2f} s, load {os.getloadavg()[0]:.1f}"
+                f"{attempts} attempts of {steps} steps: {path.stat().st_size / 1e6:.1f} MB, "
+                f"written in {written:.2f} s, opens in {statistics.median(opens) / 1000:.2f} s, "
+                f"CPU {statistics.median(cpus):.2f} s, load {os.getloadavg()[0]:.1f}"
             )
 
 

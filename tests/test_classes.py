@@ -55,7 +55,7 @@ def test_patches_and_copies_get_points_and_feedback_of_their_own(grade, model, r
     for suffix in ("md", "html"):
         feedback = (tmp_path / f"grades/feedback/Zoë.{suffix}").read_text()
         assert "Evidence for SA1." in feedback
-        assert not any(text in feedback for text in ("idle", "unmet: I1", "Mine."))
+        assert not any(text in feedback for text in ("idle", "unmet: I1", "Mine.", "It subtracts"))
     assert (state_of(repo), state_of(submissions)) == before
 
 
@@ -89,6 +89,16 @@ def test_broken_submissions_stop_nobody_and_are_never_a_silent_zero(grade, model
     assert all(row["notes"] for name, row in done.rows.items() if name not in ("good", "link"))
     assert "Unpack it" in done.stdout
     assert not any("The model answer" in request.text for request in model.requests)
+
+
+def test_patches_with_impossible_paths_stop_nobody(grade, submissions):
+    paths = {"up": "../../escaped.py", "git": ".git/config", "long": "x" * 5000, "under": "calc.py/x", "nul": "a\0b"}
+    patches = {f"{name}.diff": f"--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n" for name, path in paths.items()}
+    write_files(submissions, patches | {"good.diff": fix_diff()})
+
+    done = grade()
+
+    assert (len(done.rows), done.rows["good"]["points"], done.rows["up"]["points"]) == (6, "17", "0")
 
 
 def test_a_second_run_keeps_the_rubric_and_pays_only_for_what_is_missing(grade, model, submissions, issue_file):

@@ -65,7 +65,7 @@ def open_page():
 
     def opened(path, **options):
         page = browser().new_page(offline=True, **options)
-        page.on("pageerror", lambda error: troubles.append(error))
+        page.on("pageerror", lambda error: troubles.append(error.message))
         page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda message: troubles.append(message.text))
         page.on("request", lambda r: r.url.startswith((path.as_uri(), "data:")) or troubles.append(r.url))
@@ -139,13 +139,17 @@ def test_hostile_text_stays_text_in_the_page(hostile, open_page):
 def test_a_cell_shows_its_evidence_beside_its_line_by_mouse_or_keyboard(reports, model, open_page):
     long = "--- /dev/null\n+++ b/long.txt\n@@ -0,0 +1,3000 @@\n" + "".join(f"+line {n + 1}\n" for n in range(3000))
     quoting, outside = {"evidence": "It does `a + b`."}, {"met": False, "file": "other.py", "line": 3}
-    model.judge = judging(FC1=quoting, R1={"met": False, "file": "long.txt", "line": 2900}, R2=outside)
+    model.judge = judging(
+        FC1=quoting, R1={"met": False, "file": "long.txt", "line": 2900}, R2=outside, FC2={"file": "calc.py"}
+    )
     path = reports({"a.diff": fix_diff() + long, "b.diff": fix_diff("# b") + long})["html"]
     page = open_page(path)
 
     page.get_by_label("FC1 met").first.click()
     expect(page.locator("#evidence")).to_contain_text("It does a + b.")
     expect(page.locator(".row.lit span")).to_have_text("    return a + b")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".row.lit")).to_have_count(2)
     for key in ("End", "ArrowLeft"):
         page.keyboard.press(key)
     expect(page.locator("#evidence")).to_contain_text("other.py:3 is outside the lines of the diff")

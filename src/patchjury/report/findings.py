@@ -16,7 +16,10 @@ _NO_TEST = ("", "none", "null", "n/a", "no", "-")
 @dataclass(frozen=True, slots=True)
 class Place:
     path: str
-    line: int
+    line: int | None
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
 
 
 def judged(rubric: Rubric | None, grade: Grade | None) -> list[tuple[RubricItem, Verdict]]:
@@ -57,16 +60,17 @@ def cited(patch: Patch, verdict: Verdict) -> Place | None:
         f for f in patch.files if name.endswith(f"/{f.path}") or f.path.endswith(f"/{name}")
     ]
     if matches:
-        return Place(matches[0].path, verdict.line or _first_change(matches[0]))
+        return Place(matches[0].path, verdict.line)
     if name == "." or name.startswith(("/", "..")) or not name.isprintable():
         return None
-    return Place(name, verdict.line or 1)
+    return Place(name, verdict.line)
 
 
 def located(patch: Patch, verdict: Verdict) -> Place:
-    """For formats that need a place: where the judge gave none, the start of the change."""
+    """For formats that need a file and a line: what the judge left out is the start of the change."""
     first = next((file for file in patch.files if file.new_path), patch.files[0])
-    return cited(patch, verdict) or Place(first.path, _first_change(first))
+    place = cited(patch, verdict) or Place(first.path, None)
+    return Place(place.path, place.line or next((_first_change(f) for f in patch.files if f.path == place.path), 1))
 
 
 def _first_change(file: FileChange) -> int:

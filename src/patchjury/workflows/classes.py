@@ -9,8 +9,10 @@ from patchjury.agent.runtime import Runtime
 from patchjury.core.errors import InputError, PatchjuryError
 from patchjury.core.events import Listener, Note, ignore
 from patchjury.core.grade import ungraded
+from patchjury.core.issue import Issue
 from patchjury.core.patch import Patch
 from patchjury.core.result import Attempt, Result
+from patchjury.core.rubric import Rubric
 from patchjury.core.settings import DEFAULTS, Settings
 from patchjury.core.tasks import map_limited
 from patchjury.core.text import plural, well_formed
@@ -70,12 +72,16 @@ async def grade_class(
     write_report("csv", result, out / "gradebook.csv")
     write_report("html", result, out / "report.html")
     for attempt in result.attempts:
-        own = Result(
-            None, None, issue, (attempt,), accepted=bool(attempt.grade and attempt.grade.accepted), rubric=loaded
-        )
-        for name, suffix in (("markdown", "md"), ("html", "html")):
-            write_report(name, own, out / "feedback" / f"{attempt.source}.{suffix}")
+        _write_feedback(attempt, issue, loaded, out / "feedback")
     return result
+
+
+def _write_feedback(attempt: Attempt, issue: Issue, rubric: Rubric, folder: Path) -> None:
+    """Without the author's notes, which give the solution away."""
+    accepted = bool(attempt.grade and attempt.grade.accepted)
+    own = Result(None, None, issue, (attempt,), accepted=accepted, rubric=Rubric(rubric.items))
+    for name, suffix in (("markdown", "md"), ("html", "html")):
+        write_report(name, own, folder / f"{attempt.source}.{suffix}")
 
 
 class Starter:

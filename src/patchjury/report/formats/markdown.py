@@ -96,6 +96,6 @@ def _item(item: RubricItem) -> str:
 def _verdict(attempt: Attempt, item: RubricItem, verdict: Verdict) -> str:
     mark = "✅" if verdict.met else "❌" if item.weight == MUST_HAVE else "⚠️"
     place, test = cited(attempt.patch, verdict), covering_test(verdict)
-    where = f" ({_code(printable(one_line(f'{place.path}:{place.line}', 300)))})" if place else ""
+    where = f" ({_code(printable(one_line(str(place), 300)))})" if place else ""
     covered = f" Test: {inert(test, 300)}" if test else ""
     return f"- {mark} {_item(item)}<br>↳ {inert(verdict.evidence)}{where}{covered}"

@@ -82,7 +82,8 @@ def _candidate(result: Result, attempt: Attempt, items: Sequence[RubricItem]) ->
 def _files(patch: Patch, places: Collection[Place]) -> Iterator[dict[str, Any]]:
     room = PATCH_LINES
     for file in patch.files:
-        wanted = {p.line + step for p in places if p.path == file.path for step in range(-_AROUND, _AROUND + 1)}
+        named = [place.line for place in places if place.line and place.path == file.path]
+        wanted = {line + step for line in named for step in range(-_AROUND, _AROUND + 1)}
         rows, cut = _rows(file, min(room, FILE_LINES), wanted)
         room -= len(rows)
         yield {"path": file.path, "kind": _kind(file), "added": file.added, "removed": file.removed} | {

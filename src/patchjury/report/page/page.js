@@ -6,6 +6,8 @@ const { items, patches } = JSON.parse(byId("data").textContent);
 const logs = new Map([...document.querySelectorAll("[data-log]")].map((node) => [node.dataset.log, node]));
 const rows = [...document.querySelectorAll("#grid tbody tr")];
 const HIDDEN = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]/g;
+const IDENTIFIER = /\b\w*(?:[a-z]_[a-z]|[a-z][A-Z])\w*/g;
+// The column of the patches' names, to the left of the items.
 const NAME = -1;
 const chosen = { patch: null, item: NAME, tab: "diff" };
 let diff = null;
@@ -20,6 +22,7 @@ function element(tag, className, ...children) {
 
 const pieces = (text) => text.split(/`([^`\n]+)`/);
 const prose = (text) => pieces(text).map((piece, index) => (index % 2 ? element("code", "", piece) : piece));
+const tag = (text) => [" ", element("span", "tag", text)];
 const stateOf = (verdict) => (verdict ? (verdict.met ? "met" : "unmet") : "none");
 const cell = (patch, item) => rows[patch].querySelectorAll("button")[item + 1];
 
@@ -47,8 +50,7 @@ function choose(patchIndex, itemIndex, { toDiff = true } = {}) {
   cell(patchIndex, chosen.item).setAttribute("aria-current", "true");
   const entry = byId("checklist").querySelectorAll("button")[chosen.item];
   entry?.setAttribute("aria-current", "true");
-  const lit = highlight(patch.verdicts[chosen.item]);
-  drawEvidence(patch, lit);
+  drawEvidence(patch, highlight(patch.verdicts[chosen.item]));
   drawWork(patch);
   if (entry && document.activeElement !== entry) centre(byId("checklist"), entry);
 }
@@ -58,7 +60,7 @@ function centre(container, node) {
   container.scrollTop += offset - Math.min(container.clientHeight / 3, 160);
 }
 
-function drawEvidence(patch, lit) {
+function drawEvidence(patch, caption) {
   const item = items[chosen.item];
   const verdict = patch.verdicts[chosen.item];
   const aside = (...text) => element("p", "aside", ...text);
@@ -71,13 +73,11 @@ function drawEvidence(patch, lit) {
     return;
   }
   const title = element("span", "aside", `${item.importance} · ${patch.title}`);
-  const place = verdict.place && element("code", "", verdict.place.join(":"));
   const parts = [
     element("h2", "", verdict.met ? pill("good", "Met") : pill("bad", "Unmet"), item.id, title),
     element("p", "", prose(item.text)),
     element("blockquote", stateOf(verdict), prose(verdict.evidence)),
-    place && aside(place, lit ? " is highlighted in the diff." : " is outside the lines of the diff."),
-    !place && aside(lit ? "The lines that the evidence quotes are highlighted." : "The judge named no line."),
+    aside(...caption),
     verdict.test && aside("A test seems to cover it: ", element("code", "", verdict.test)),
     verdict.untested && aside("No test seems to cover this behaviour."),
     verdict.wavered && element("p", "note", "The judge's votes disagreed."),
@@ -95,7 +95,7 @@ function drawChecklist(patch) {
     const mark = element("i", `mark ${stateOf(verdict)} w${item.weight}`);
     Object.assign(mark, { role: "img", ariaLabel: verdict ? stateOf(verdict) : "not judged" });
     const tags = [item.weight === 3 && item.importance, verdict?.untested && "no test"].filter(Boolean);
-    const label = [element("b", "", item.id), " ", ...prose(item.text), ...tags.map((t) => element("span", "tag", t))];
+    const label = [element("b", "", item.id), " ", ...prose(item.text), ...tags.flatMap(tag)];
     const button = element("button", "", mark, element("span", "", label));
     button.onclick = () => reveal(chosen.patch, index);
     nodes.push(button);
@@ -135,20 +135,36 @@ function drawDiff(patch) {
   return { root, lines, files };
 }
 
-/** Light the line that the judge named, and the changed lines that its evidence quotes. */
+/** Light the line that the judge named, or else the changed lines that best match its words. Say which. */
 function highlight(verdict) {
   for (const node of diff.root.querySelectorAll(".lit")) node.classList.remove("lit");
   diff.target = null;
-  if (!verdict) return false;
+  if (!verdict) return [];
   const [path, number] = verdict.place ?? [];
+  const changed = diff.lines.filter((line) => line.changed && (!path || line.path === path));
   const quotes = pieces(verdict.evidence).filter((piece, index) => index % 2 && piece.length > 3);
-  const named = diff.lines.filter((line) => line.path === path && line.number === number);
-  const quoted = diff.lines.filter((line) => line.changed && quotes.some((quote) => line.text.includes(quote)));
-  const lit = verdict.place ? named : quoted;
+  const names = [...quotes, ...(verdict.evidence.match(IDENTIFIER) ?? [])];
+  const place = element("code", "", number ? `${path}:${number}` : path);
+  const choices = number
+    ? [[diff.lines.filter((line) => line.path === path && line.number === number), place, " is highlighted in the diff."]]
+    : [
+        [bestMatches(changed, quotes), "The lines that the evidence quotes are highlighted."],
+        [bestMatches(changed, verdict.test?.match(IDENTIFIER)?.slice(-1) ?? []), "The test for it is highlighted."],
+        [bestMatches(changed, names), "Lines with the names in the evidence are highlighted."],
+        [path ? changed : [], "The changes to ", place, " are highlighted."],
+      ];
+  const nothing = path ? [[], place, " is outside the lines of the diff."] : [[], "The judge named no line."];
+  const [lit, ...caption] = choices.find(([lines]) => lines.length) ?? nothing;
   for (const line of lit) line.node.classList.add("lit");
   if (!lit.length) diff.files.get(path)?.classList.add("lit");
   diff.target = lit[0]?.node ?? diff.files.get(path);
-  return lit.length > 0;
+  return caption;
+}
+
+function bestMatches(lines, words) {
+  const counts = lines.map((line) => words.filter((word) => line.text.includes(word)).length);
+  const most = counts.reduce((a, b) => Math.max(a, b), 1);
+  return lines.filter((_, index) => counts[index] === most);
 }
 
 function drawWork(patch) {
