@@ -3,6 +3,7 @@ import gc
 import json
 import pickle
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -128,12 +129,35 @@ def test_each_rubric_is_written_once_from_the_base_commit_and_never_from_the_ans
     assert not any("THE ANSWER" in request.text for request in model.requests)
 
 
+def test_a_trainers_workers_share_one_rubric_through_the_cache(model, options):
+    workers = [Rewards(**options | {"cache": True, "verifier": "blind-rubric"}) for _ in range(3)]
+    model.intercept = lambda request: time.sleep(0.3) if request.role == "author" else None
+
+    with ThreadPoolExecutor(3) as threads:
+        batches = threads.map(lambda worker: worker.score_sync([({"problem_statement": ISSUE}, WRONG)]), workers)
+
+    assert [reward.value for [reward] in batches] == [14 / 17] * 3
+    assert len(model.of("author")) == 1
+
+
 def test_patches_and_tasks_are_judged_side_by_side(model, options):
     everyone = threading.Barrier(6, timeout=60)
     model.judge = lambda request: (everyone.wait(), judge_by_marks(request))[1]
     samples = [(ROW | {"instance_id": task}, fix_diff(f"# {n}")) for task in "ab" for n in range(3)]
 
     assert [reward.value for reward in Rewards(**options).score_sync(samples)] == [1] * 6
+
+
+def test_requests_keep_to_the_rate_limit(model, options):
+    rewards, arrivals = Rewards(**options, max_rate=600), []
+    rewards.score_sync([(ROW, GOOD)])
+    model.intercept = lambda request: arrivals.append(time.monotonic())
+    start = time.monotonic()
+
+    rewards.score_sync([(ROW, fix_diff(f"# {number}")) for number in range(6)])
+
+    assert all(arrival - start >= turn * 0.099 for turn, arrival in enumerate(sorted(arrivals)))
+    assert len(arrivals) == 6
 
 
 def test_one_object_serves_any_event_loop_and_survives_pickling(options):

@@ -2,19 +2,22 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
 from patchjury.agent.runtime import Runtime
+from patchjury.bench.checkouts import made_once
 from patchjury.bench.clones import Clones
 from patchjury.core.errors import BudgetError, InputError, ModelError
 from patchjury.core.grade import Grade, unmet
 from patchjury.core.patch import Patch
 from patchjury.core.rubric import MUST_HAVE, Rubric
 from patchjury.core.tasks import map_limited
+from patchjury.core.text import digest
 from patchjury.integrations.recent import Recent
 from patchjury.integrations.samples import Problem
+from patchjury.store.files import cache_root
 from patchjury.verifiers import Case, find_verifier
 from patchjury.verifiers.rubric import RubricVerifier
 from patchjury.workflows.grading import author, rubric_verifier
@@ -114,11 +117,21 @@ class Grader:
             raise InputError(f"The task {task.id} needs a `rubric`, or a `repo` and `base_commit` to write one from.")
         tree = await self._clones.tree(task, settings.exclude) if must_read or self._local_clones else None
         case = Case(self._runtime, task.issue, tree)
-        verifier = rubric_verifier(
-            replace(case, rubric=rubric or await self._written.get(problem, lambda: author(case)))
-        )
+        rubric = rubric or await self._written.get(problem, partial(self._write, problem, case))
+        verifier = rubric_verifier(replace(case, rubric=rubric))
         await verifier.ready()
         return verifier
+
+    async def _write(self, problem: Problem, case: Case) -> Rubric:
+        """A trainer spreads one task's samples over processes. One fills the cache, so that all judge alike."""
+
+        async def fill_cache() -> None:
+            await author(case)
+
+        if (settings := self._runtime.settings).cache:
+            name = digest(astuple(problem), settings.model_dump(mode="json"))
+            await made_once(cache_root() / "answers" / "authors" / name, fill_cache)
+        return await author(case)
 
     def _given_rubric(self, problem: Problem) -> Rubric | None:
         if problem.rubric:

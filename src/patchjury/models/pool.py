@@ -20,7 +20,7 @@ class Limits:
 
     @classmethod
     def of(cls, settings: Settings, spent: Mapping[str, Usage] | None = None) -> "Limits":
-        return cls(Budget(settings.max_cost, spent), Throttle(settings.parallel + _EXTRA_REQUESTS))
+        return cls(Budget(settings.max_cost, spent), Throttle(settings.parallel + _EXTRA_REQUESTS, settings.max_rate))
 
 
 class Pool:
