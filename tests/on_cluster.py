@@ -2,21 +2,26 @@
 
 import fcntl
 import json
+import os
 import re
 import secrets
 import socket
 import struct
+import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
-from helpers import BUGGY, ISSUE, fix_diff, git, make_repo, run_cli, wait_until
-from scripted import Say, call, judge_by_marks, rubric_data
+from benchmark import Benchmark
+from helpers import BUGGY, ISSUE, PATCHJURY, fix_diff, fixes, git, make_repo, processes_named, run_cli, wait_until
+from scripted import Say, bash, call, judge_by_marks, rubric_data, steps
 
 if socket.if_nameindex() != [(1, "lo")]:
     pytest.skip("Ray must not be started where it can reach a network", allow_module_level=True)
@@ -112,17 +117,62 @@ def test_an_address_with_no_cluster_is_refused(select):
     assert "No Ray cluster answers at 127.0.0.1:1" in closed.stderr
 
 
-def test_the_nodes_share_one_cost_limit(select, model):
-    dear = {"prompt_tokens": 0, "completion_tokens": 100_000}
-    model.author = lambda request: Say(calls=call("submit_rubric", **rubric_data()).calls, usage=dear)
-    model.judge = lambda request: Say(calls=judge_by_marks(request).calls, usage=dear)
+def test_the_nodes_share_one_limit_on_cost_and_one_on_requests(select, model):
+    dear, asking, crowds = {"prompt_tokens": 0, "completion_tokens": 100_000}, set(), []
+    both_nodes = threading.Barrier(2, timeout=200)
 
-    done, _ = select("out", "--ray", ADDRESS, "--max-cost", "9.5")
+    def author(request):
+        if len(model.of("author")) <= 2:
+            both_nodes.wait()
+        return Say(calls=call("submit_rubric", **rubric_data()).calls, usage=dear)
 
-    # Each costs $1, and each task needs four. Until a role's first price is known, its requests count as free.
-    assert 10 <= len(model.requests) <= 12, done.stderr
+    def judge(request):
+        asking.add(request)
+        crowds.append(len(asking))
+        time.sleep(0.5)
+        asking.remove(request)
+        return Say(calls=judge_by_marks(request).calls, usage=dear)
+
+    model.author, model.judge = author, judge
+    done, _ = select("out", "--ray", ADDRESS, "--max-cost", "9.5", "--parallel", "2")
+
+    # Each costs $1. `--parallel 2` allows four at once, and the two nodes want six.
+    assert (len(model.requests), max(crowds) <= 4) == (10, True), done.stderr
     assert {node_of(request) for request in model.requests} == {"head", "worker"}
     assert "cost limit of $9.5" in done.stderr
+
+
+def test_run_and_eval_give_the_results_of_a_local_run(cluster, model, tmp_path):
+    bench, model.solver = Benchmark(tmp_path / "bench"), fixes()
+    bench.write(bench.task(1), bench.task(2))
+
+    def run_and_evaluate(out, *more):
+        env = RAY | {"XDG_CACHE_HOME": str(out.with_suffix(".cache"))}
+        ran = run_cli("bench", "run", *bench.options, *model.options, "-k1", "--out", out, *more, env=env)
+        assert ran.returncode == 0, ran.stderr
+        candidates = out / "candidates.jsonl"
+        graded = run_cli("bench", "eval", *bench.options, "--candidates", candidates, "--json", *more, env=env).json
+        assert all(Path(result.pop("log")).is_file() for result in graded["results"])
+        best = json.loads((out / "runs/acme__calc-1/result.json").read_text())["patch"]
+        return candidates.read_text(), Path(best).read_text(), graded
+
+    spread = run_and_evaluate(cluster.private / "spread", "--ray", ADDRESS)
+
+    assert {node_of(request) for request in model.requests} <= {"head", "worker"}
+    assert spread == run_and_evaluate(cluster.private / "local")
+    assert spread[2]["resolved"] == 2
+
+
+def test_an_interrupted_driver_stops_its_tasks(cluster, model, tmp_path):
+    bench, model.solver = Benchmark(tmp_path / "bench"), steps(bash("sleep 987"))
+    arguments = ["bench", "run", *bench.options, *model.options, "-k1", "--out", tmp_path / "out", "--ray", ADDRESS]
+    driver = subprocess.Popen([*PATCHJURY, *arguments], env=os.environ | RAY, stderr=subprocess.PIPE, text=True)
+    wait_until(lambda: processes_named("sleep 987"), 200)
+
+    driver.terminate()
+
+    assert (driver.communicate()[1].splitlines()[-1], driver.returncode) == ("Error: Interrupted.", 3)
+    wait_until(lambda: not processes_named("sleep 987"))
 
 
 def test_a_killed_node_loses_and_repeats_no_finished_task_and_results_equal_a_local_run(cluster, select, model):

@@ -5,8 +5,10 @@ import logging
 import os
 import secrets
 import socket
+import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -80,15 +82,17 @@ class Cluster:
         done: Callable[[J, R], None],
         limit: int,
     ) -> list[R]:
-        # Off the main thread, Ray leaves our signal handlers alone.
-        await asyncio.to_thread(self._join)
-        try:
-            driver = _Driver(runtime, work)
-            return await locally(runtime, lambda _, job: driver.run(job), jobs, done, limit)
-        except exceptions.RayError as error:
-            raise PatchjuryError(f"The cluster failed: {_last_words(error)} Finished tasks are kept.") from None
-        finally:
-            ray.shutdown()
+        # Ray prints its news of lost nodes on standard output, where our JSON goes.
+        with redirect_stdout(sys.stderr):
+            # Off the main thread, Ray leaves our signal handlers alone.
+            await asyncio.to_thread(self._join)
+            try:
+                driver = _Driver(runtime, work)
+                return await locally(runtime, lambda _, job: driver.run(job), jobs, done, limit)
+            except exceptions.RayError as error:
+                raise PatchjuryError(f"The cluster failed: {_last_words(error)} Finished tasks are kept.") from None
+            finally:
+                ray.shutdown()
 
     def _join(self) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
