@@ -114,7 +114,7 @@ function axisHeading(axis, score) {
 function drawDiff(patch) {
   const lines = [];
   const files = new Map();
-  const root = element("div", "", !patch.files.length && element("p", "empty", "Nothing was changed."));
+  const root = element("div", "diff", !patch.files.length && element("p", "empty", "Nothing was changed."));
   for (const file of patch.files) {
     const counts = [element("span", "plus", `+${file.added}`), element("span", "minus", `−${file.removed}`)];
     const node = element("section", "file", element("h3", "", file.path, element("span", "aside", file.kind), counts));
