@@ -34,7 +34,8 @@ config = get_config_from_spec("mini.yaml")
 config["model"]["model_kwargs"]["api_base"] = url
 def attempt(number):
     options = config["agent"] | {"output_path": f"{out.name}/{number}.json", "cost_limit": 0}
-    agent = DefaultAgent(get_model("openai/scripted", config["model"]), LocalEnvironment(**config["environment"]), **options)
+    model = get_model("openai/scripted", config["model"])
+    agent = DefaultAgent(model, LocalEnvironment(**config["environment"]), **options)
     assert agent.run("Something is wrong.")["exit_status"] == "Submitted"
 list(ThreadPoolExecutor(attempts).map(attempt, range(attempts)))
 """

@@ -144,3 +144,18 @@ def test_run_folders_inside_the_repository_are_seen_by_neither_git_nor_attempts(
 
     assert answers == ["(no output; exit code 0)"]
     assert git(repo, "status", "--short") == ""
+
+
+def test_a_huge_ignored_file_is_shown_but_not_copied(attempt, repo):
+    commit(repo, {".gitignore": "*.bin\n"})
+    with (repo / "weights.bin").open("wb") as file:
+        file.truncate(50 * 10**9)
+
+    assert attempt(bash("stat -c %s weights.bin"))[1] == [str(50 * 10**9)]
+
+
+def test_only_what_looks_like_a_key_is_masked(attempt, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "postgres")
+    monkeypatch.setenv("SERVICE_TOKEN", "tok-12345678")
+
+    assert attempt(bash("echo postgres tok-12345678"))[1] == ["postgres [redacted]"]

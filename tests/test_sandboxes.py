@@ -147,7 +147,7 @@ def test_the_patch_reproduces_every_kind_of_change(attempt, backend, repo):
 
     result, _ = attempt(bash(changes), bash(by_products), **backend)
 
-    assert result.winner.left_out == ("__pycache__/", "a.out", "build/x")
+    assert result.winner.left_out == ("__pycache__/", "a.out", "build/")
     assert b"README" not in result.winner.patch.data
     git(repo, "apply", result.winner.patch_path)
     assert contents(repo) == contents(expected)

@@ -244,3 +244,12 @@ async def test_the_blocking_twin_works_where_a_loop_already_runs(model, repo, se
 
     assert (await patchjury.solve(ISSUE, repo, settings=settings(k=1))).accepted
     assert patchjury.solve_sync(ISSUE, repo, settings=settings(k=1)).accepted
+
+
+def test_a_test_command_that_cannot_run_accepts_nothing(model, repo, settings):
+    model.solver = fixes()
+
+    result = patchjury.solve_sync(ISSUE, repo, settings=settings(k=1, verifier="none", test="pytets"))
+
+    assert not result.accepted
+    assert "command not found" in result.winner.grade.notes[0]

@@ -65,8 +65,10 @@ def printable(text: str) -> str:
 
 
 def secret_values() -> list[str]:
-    """The keys and tokens in this process's environment. Short values are placeholders."""
-    return [value for name, value in os.environ.items() if len(value) >= 8 and _SECRET_NAME.search(name)]
+    """The keys and tokens in this process's environment."""
+    values = (value for name, value in os.environ.items() if _SECRET_NAME.search(name))
+    # Masking a path, a number or a plain word such as `postgres` would garble the code that a model reads.
+    return [value for value in values if len(value) >= 8 and not re.fullmatch(r"/.*|\d+|[a-z]{1,15}", value)]
 
 
 def redact(text: str, secrets: list[str]) -> str:

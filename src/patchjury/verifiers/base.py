@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from patchjury.agent.runtime import Runtime
-from patchjury.core.errors import ModelError, SetupError
+from patchjury.core.errors import ModelError, SetupError, ToolError
 from patchjury.core.grade import Grade, rejected, ungraded
 from patchjury.core.issue import Issue
 from patchjury.core.patch import Patch
@@ -103,5 +103,5 @@ class Verifier:
             return await self.assess(patch)
         except DoesNotApplyError as error:
             return rejected(patch, f"The patch does not apply: {error}")
-        except (ModelError, SetupError) as error:
+        except (ModelError, SetupError, ToolError) as error:
             return ungraded(patch, str(error))

@@ -12,11 +12,10 @@ from patchjury.core.patch import Patch
 from patchjury.core.text import clip
 from patchjury.tools.base import Submission
 from patchjury.verifiers.base import Verifier
-from patchjury.workspace.testing import run_command
+from patchjury.workspace.testing import COULD_NOT_RUN, run_command
 from patchjury.workspace.workspace import Workspace
 
 _BOX = "tester"
-_COULD_NOT_RUN = (126, 127)
 
 
 class TestArguments(BaseModel):
@@ -44,7 +43,7 @@ class SubmitTest(Submission[TestArguments, WrittenTest]):
         result = await run_command(self._workspace, arguments.command, files)
         if result.exit_code == 0:
             raise ToolError("The command passes on the unfixed repository, so it shows nothing.")
-        if result.timed_out or result.exit_code in _COULD_NOT_RUN or (not files and "/tmp" in arguments.command):
+        if result.timed_out or result.exit_code in COULD_NOT_RUN or (not files and "/tmp" in arguments.command):
             raise ToolError(
                 f"The command cannot run on a clean copy that has only your new files:\n{clip(result.output, 2000)}"
             )

@@ -80,6 +80,8 @@ async def _read(source: Path | str) -> tuple[str, Sequence[str], Path | None]:
     """The text, the addresses of its pictures, and the folder that local ones may come from."""
     if isinstance(source, Path):
         text, folder = read_text(source, "issue", MAX_ISSUE_BYTES), source.resolve().parent
+    elif os.path.isfile(source):
+        raise InputError(f"The issue's text is just the name of a file. To read that file, give Path({source!r}).")
     elif not is_url(source):
         text, folder = source, None
     elif link := Link.parse(source):

@@ -132,6 +132,7 @@ async def _by_products(snapshot: Snapshot, tree: Tree, folder: Path, new: list[s
     own_rules = Git.private(folder, GIT_DIR=snapshot.folder / ".git", GIT_WORK_TREE=folder)
     # Git refuses the whole list if one path leads through what is a link in the snapshot.
     askable = [p for p in new if not any(str(parent) in tree.files for parent in Path(p).parents)]
+    askable += {f"{parent}/" for path in askable for parent in Path(path).parents[:-1]}
     ignored: set[str] = set()
     for git in (snapshot.git, own_rules):
         answer = await git.attempt(*query, stdin=nul_separated(f"./{path}" for path in askable))
@@ -140,7 +141,9 @@ async def _by_products(snapshot: Snapshot, tree: Tree, folder: Path, new: list[s
     for path in new:
         if match := _BY_PRODUCT.match(path):
             left_out[path] = match[0]
-        elif path in ignored or _was_hidden(tree, path) or _is_built(folder / path):
+        elif path in ignored:
+            left_out[path] = next((f"{p}/" for p in reversed(Path(path).parents) if f"{p}/" in ignored), path)
+        elif _was_hidden(tree, path) or _is_built(folder / path):
             left_out[path] = path
     return left_out
 

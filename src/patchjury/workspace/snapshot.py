@@ -18,6 +18,7 @@ from patchjury.workspace.tree import is_untracked_credential
 
 HISTORY_COMMITS = 20
 _COPIED_FILES, _COPIED_BYTES = 1_000, 20_000_000
+_COPIED_FILE_BYTES = 200_000_000
 # Compiled Python may be stale, or hold the code of an excluded file.
 _NEVER_COPIED = {"__pycache__", ".mypy_cache", ".ruff_cache", ".pytest_cache"}
 _PACKAGE_FOLDERS = {"node_modules", "site-packages", "vendor", "target", "conda-meta"}
@@ -28,8 +29,8 @@ _CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\tlooseCompressi
 
 
 @dataclass(slots=True)
-class IgnoredFolder:
-    """One that is too large to copy lightly, such as `node_modules`, is lent from the live tree."""
+class Lent:
+    """An ignored folder or file that is too large to copy lightly, such as `node_modules`."""
 
     path: str
     size: int = 0
@@ -41,7 +42,7 @@ class Snapshot:
     folder: Path
     commit: str
     """Holds every file that is not ignored. Patches are made against it."""
-    lent: tuple[IgnoredFolder, ...]
+    lent: tuple[Lent, ...]
 
     @property
     def git(self) -> Git:
@@ -53,7 +54,7 @@ class Snapshot:
         manifest = folder.with_suffix(".json")
         if manifest.exists():
             saved = json.loads(manifest.read_bytes())
-            return cls(folder, saved["commit"], tuple(IgnoredFolder(**entry) for entry in saved["lent"]))
+            return cls(folder, saved["commit"], tuple(Lent(**entry) for entry in saved["lent"]))
         remove_tree(folder)
         folder.mkdir(parents=True)
         git = Git.private(folder)
@@ -72,9 +73,7 @@ class Snapshot:
         return cls(folder, commit, tuple(lent))
 
 
-async def _copy_files(
-    repository: Repository, exclusions: Exclusions, folder: Path
-) -> tuple[list[str], list[IgnoredFolder]]:
+async def _copy_files(repository: Repository, exclusions: Exclusions, folder: Path) -> tuple[list[str], list[Lent]]:
     listing = await repository.list_files(ignored=True)
     sources, extras, lent = await asyncio.to_thread(_choose, repository.root, listing, exclusions)
     # Two tars copy many small files several times faster than Python, and beside it.
@@ -91,7 +90,7 @@ async def _copy_files(
     return sources, lent
 
 
-def _choose(root: Path, listing: Listing, exclusions: Exclusions) -> tuple[list[str], list[str], list[IgnoredFolder]]:
+def _choose(root: Path, listing: Listing, exclusions: Exclusions) -> tuple[list[str], list[str], list[Lent]]:
     """The files to copy and commit, the ignored files to copy, and the folders to lend."""
     untracked = [path for path in listing.untracked if not is_untracked_credential(root, path)]
     sources = _present(root, [path for path in listing.tracked + untracked if path not in exclusions])
@@ -103,10 +102,11 @@ def _choose(root: Path, listing: Listing, exclusions: Exclusions) -> tuple[list[
             inside = path
         if _NEVER_COPIED.intersection(path.split("/")) or _is_private(root, path, exclusions, in_package=False):
             continue
+        entry = Lent(path.removesuffix("/"))
         if not path.endswith("/"):
-            extras.append(path)
+            is_huge = os.path.isfile(root / path) and (root / path).lstat().st_size > _COPIED_FILE_BYTES
+            lent.append(entry) if is_huge else extras.append(path)
             continue
-        entry = IgnoredFolder(path.removesuffix("/"))
         files = _survey(root, entry, exclusions)
         if len(files) > _COPIED_FILES or entry.size > _COPIED_BYTES:
             lent.append(entry)
@@ -134,7 +134,7 @@ def _is_private(root: Path, path: str, exclusions: Exclusions, *, in_package: bo
     return (not in_package or may_be_credential(name)) and is_credential(root / path, in_package=in_package)
 
 
-def _survey(root: Path, entry: IgnoredFolder, exclusions: Exclusions) -> list[str]:
+def _survey(root: Path, entry: Lent, exclusions: Exclusions) -> list[str]:
     """Fill in an ignored folder's size and private paths, and return its other paths."""
     files, pending = [], [(f"{entry.path}/", False)]
     while pending:

@@ -10,6 +10,7 @@ from patchjury.core.text import clip
 from patchjury.sandbox.shell import CommandResult
 from patchjury.workspace.workspace import Workspace
 
+COULD_NOT_RUN = (126, 127)
 _TEST_SECONDS = 1800
 _LOG_BYTES = 8_000_000
 # pytest, unittest, cargo, go, TAP, and jest or node's own runner.
@@ -47,7 +48,8 @@ class ProjectTests:
         if broken := sorted(failures - _failures(before)):
             return f"`{self.command}` has new failures: {clip(', '.join(broken), 1000)}"
         # Only a failure that can be recognised as an old one is forgiven.
-        if before.exit_code == after.exit_code and (failures or _outline(before) == _outline(after)):
+        as_before = before.exit_code == after.exit_code and (failures or _outline(before) == _outline(after))
+        if as_before and after.exit_code not in (None, *COULD_NOT_RUN):
             return None
         how = "timed out" if after.timed_out else f"failed with exit code {after.exit_code}"
         return f"`{self.command}` {how}:\n{clip(after.output.strip(), 1500)}"

@@ -186,6 +186,9 @@ async def _grep(git: Git, arguments: Sequence[str], prefix: str = "") -> list[Ma
     if any("\0" in argument or len(argument) > 10_000 for argument in arguments):
         raise ToolError("The pattern or path is too long, or holds a NUL character.")
     result = await git.attempt("grep", "-nIz", "--no-column", "--no-color", *arguments, limit=_SEARCH_BYTES)
+    if b"USE_LIBPCRE" in result.stderr:
+        # Apple's git is built without Perl's expressions.
+        return await _grep(git, ["-E" if argument == "-P" else argument for argument in arguments], prefix)
     if result.returncode > 1:
         raise ToolError(f"The search failed: {complaint(result)}")
     rows = (line.split(b"\0", 2) for line in result.stdout.split(b"\n"))

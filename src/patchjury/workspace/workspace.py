@@ -156,8 +156,8 @@ class Workspace:
         for number, lent in enumerate(self.snapshot.lent):
             source, inside = root / lent.path, self._box(name) / "repository"
             if not source.is_dir():
-                continue
-            if self.backend.overlays:
+                mounts += [Mount(source, source, writable=False)] if source.is_file() else []
+            elif self.backend.overlays:
                 mounts.append(await self._layer(name, f"lent-{number}", source, source))
                 hidden += [root / path for path in lent.hidden]
             elif lent.size > _MAX_COPIED_FOLDER_BYTES:
