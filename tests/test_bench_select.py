@@ -55,7 +55,7 @@ def test_metrics_agree_with_brute_force_and_scikit_learn(select, model):
     draws = random.Random(9)
     pools = [[(draws.randrange(5) / 4, draws.random() < 0.5) for _ in range(draws.randrange(1, 8))] for _ in range(12)]
     model.classifier = lambda request: call(
-        "submit_probability", probability=float(re.search(r"# (\S+)", request.last)[1])
+        "submit_probability", probability=float(re.search(r"  # (\S+)", request.last)[1])
     )
 
     summary = select(

@@ -198,7 +198,9 @@ def tampered(change):
 def test_an_unusable_answer_is_retried_and_then_leaves_the_patch_ungraded(grade, model, judge):
     model.judge = judge
     (failed,) = grade(fix_diff())
-    model.judge = lambda request: verdicts(request) if request.messages[3:] else judge(request)
+    model.judge = lambda request: (
+        verdicts(request) if request.step or "Nothing has been handed in" in request.text else judge(request)
+    )
 
     (mended,) = grade(fix_diff())
 

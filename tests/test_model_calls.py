@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 import pytest
-from helpers import ISSUE, fix_diff, run_cli
+from helpers import ISSUE, fix_diff, fixes, run_cli
 from scripted import Raw, Say, bash, call, fail
 
 import patchjury
@@ -228,3 +228,14 @@ def test_attempts_all_finish_though_a_fifth_of_requests_fail(model, repo, settin
     result = patchjury.solve_sync(ISSUE, repo, settings=settings(k=200, verifier="none", parallel=50))
 
     assert Counter((attempt.status, attempt.patch.size) for attempt in result.attempts) == {("finished", 2): 200}
+
+
+def test_a_server_of_your_own_gets_plain_text_in_turns_that_alternate(model, repo, settings):
+    model.solver = fixes()
+
+    patchjury.solve_sync(ISSUE, repo, settings=settings(k=1))
+
+    openings = [request.messages for request in model.requests if not request.step]
+    assert [[(m["role"], type(m["content"])) for m in each] for each in openings] == [
+        [("system", str), ("user", str)]
+    ] * 3

@@ -32,6 +32,7 @@ _TOO_LONG = re.compile(
 )
 _NO_VISION = re.compile(r"image|vision|multimodal", re.IGNORECASE)
 _HOPELESS = (ai.ModelAuthenticationError, ai.ModelNotFoundError, ai.ModelQuotaExceededError)
+_OWN_SERVER = "server"
 _PROTOCOLS = ("anthropic", "google", "openai", "openai-chat")
 
 # Dropping an option that a model lacks is what we want, and no news to the user.
@@ -46,7 +47,8 @@ class ProviderModel:
         self._settings = settings
         self._throttle = throttle
         self._note = note
-        self._translator = Translator(vision=self._model.profile.get("supports_image_input", True))
+        vision = self._model.profile.get("supports_image_input", True)
+        self._translator = Translator(vision=vision, marks_cache=self._model.system != _OWN_SERVER)
         self._secrets = secret_values()
         self._reached = False
         self._hopeless: str | None = None
@@ -129,7 +131,7 @@ class ProviderModel:
         shows_pictures = translator.vision and any(getattr(entry, "images", ()) for entry in request.context)
         if shows_pictures and _NO_VISION.search(said):
             self._note(f"{self.name} takes no pictures, so it gets a note in their place.")
-            self._translator = Translator(vision=False)
+            self._translator = Translator(vision=False, marks_cache=translator.marks_cache)
         elif "temperature" in options and "temperature" in said:
             self._note(f"{self.name} takes no temperature, so none is sent.")
             self._refused_options.add("temperature")
@@ -178,7 +180,7 @@ def _connect(name: str, base_url: str | None) -> models.Model:
         from pydantic_ai.models.openai import OpenAIChatModel
         from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
-        return OpenAIChatModel(name, provider=OpenAICompatibleProvider("server", base_url=base_url, api_key=key))
+        return OpenAIChatModel(name, provider=OpenAICompatibleProvider(_OWN_SERVER, base_url=base_url, api_key=key))
     except (ai.UserError, ImportError, ValueError) as error:
         key_name = re.search(r"\w+_API_KEY", str(error))
         reason = f"set the {key_name[0]} environment variable." if key_name else one_line(str(error), 300)

@@ -20,8 +20,9 @@ from patchjury.models.prices import price
 class Translator:
     """Remembers each entry's wire form, so a step translates only what is new."""
 
-    def __init__(self, *, vision: bool) -> None:
+    def __init__(self, *, vision: bool, marks_cache: bool) -> None:
         self.vision = vision
+        self.marks_cache = marks_cache
         self._responses: WeakKeyDictionary[Reply, ai.ModelResponse] = WeakKeyDictionary()
         self._parts: WeakKeyDictionary[Entry, ai.ModelRequestPart] = WeakKeyDictionary()
 
@@ -32,7 +33,7 @@ class Translator:
         parts: list[ai.ModelRequestPart] = []
         for entry in context:
             if isinstance(entry, Prompt | Observation):
-                parts.append(self._parts.get(entry) or self._parts.setdefault(entry, self._part(entry)))
+                _append(parts, self._parts.get(entry) or self._parts.setdefault(entry, self._part(entry)))
             # Providers refuse an empty turn, so an empty reply is left out.
             elif isinstance(entry, Reply) and (entry.calls or entry.text.strip()) and not entry.is_summary:
                 response = self._responses.get(entry) or self._responses.setdefault(entry, _response(entry))
@@ -77,13 +78,22 @@ class Translator:
             if not self.vision:
                 text, pictures = "\n".join([text, *map(str, pictures)]), []
             return ai.ToolReturnPart(entry.tool, [text, *pictures] if pictures else text, entry.call_id)
-        extras = [*pictures, ai.CachePoint()] if entry.shared else pictures
+        extras = [*pictures, ai.CachePoint()] if entry.shared and self.marks_cache else pictures
         return ai.UserPromptPart([entry.text, *extras] if extras else entry.text)
 
     def _picture(self, image: Image) -> list[ai.UserContent]:
         if not self.vision:
             return [f"[The picture {image.name} is not shown, because this model cannot take images.]"]
         return [ai.BinaryContent(base64.b64decode(image.base64), media_type=image.media_type)]
+
+
+def _append(parts: list[ai.ModelRequestPart], part: ai.ModelRequestPart) -> None:
+    """Join plain prompts: local servers' chat templates often refuse two user turns in a row, or drop a list."""
+    match parts[-1:], part:
+        case [ai.UserPromptPart(content=str(before))], ai.UserPromptPart(content=str(text)):
+            parts[-1] = ai.UserPromptPart(f"{before}\n\n{text}")
+        case _:
+            parts.append(part)
 
 
 def _response(reply: Reply) -> ai.ModelResponse:
