@@ -22,7 +22,7 @@ def test_a_two_node_cluster(tmp_path):
     checks = [sys.executable, "-m", "pytest", Path(__file__).with_name("on_cluster.py"), "-p", "no:cacheprovider"]
 
     done = subprocess.run(
-        [*ISOLATED, *checks, "--basetemp", tmp_path / "inside", "--timeout", "400", "--durations", "0"],
+        [*ISOLATED, *checks, "--basetemp", tmp_path / "inside", "--timeout", "400"],
         env=os.environ | {"RAY_USAGE_STATS_ENABLED": "0"},
         capture_output=True,
         text=True,
