@@ -17,10 +17,12 @@ def read_bytes(path: Path, what: str, limit: int) -> bytes:
     """Read a user's file, refusing one of over `limit` bytes before it fills memory."""
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            # A pipe has no size, so it is read up to the limit.
+            size = os.fstat(file.fileno()).st_size
+            data = b"" if size > limit else file.read((size or limit) + 1)
     except OSError as error:
         raise InputError(f"Cannot read the {what} {path}: {error.strerror}.") from None
-    if len(data) > limit:
+    if max(size, len(data)) > limit:
         raise InputError(f"The {what} {path} is over the limit of {limit / 1e6:g} MB.")
     return data
 
