@@ -32,6 +32,18 @@ def test_no_container_outlives_a_stopped_run(podman, model, repo, issue_file, tm
     assert (run / "attempts/1/patch.diff").read_text().count("+x\n") == 1
 
 
+def test_docker_gets_no_proxy_and_a_stopped_engine_is_named(tmp_path):
+    (docker := tmp_path / "docker").write_text(
+        f'#!/bin/sh\necho "$@" > {tmp_path}/argv\necho "denied while trying to connect to the docker API" >&2\nexit 1'
+    )
+    docker.chmod(0o755)
+
+    done = run_cli("doctor", "--sandbox", "docker", env={"PATH": f"{tmp_path}:/usr/bin"})
+
+    assert "Start docker" in done.stdout
+    assert {"--env=HTTPS_PROXY=", "--env=http_proxy="} <= set((tmp_path / "argv").read_text().split())
+
+
 def test_a_missing_engine_is_named_before_any_request(model, repo, issue_file, tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/git").symlink_to("/usr/bin/git")

@@ -279,3 +279,12 @@ def test_votes_go_by_majority_and_show_where_the_judge_wavers(grade, model):
 
     assert {verdict.id: verdict.met for verdict in graded.verdicts if verdict.wavered} == {"I1": False, "R2": True}
     assert graded.score == 16 / 17
+
+
+def test_a_search_in_no_file_is_not_taken_for_a_search_with_no_match(model, repo, settings):
+    looks = call("search", pattern="add", path="{calc,other}.py") + call("search", pattern="absent", path="*.py")
+    model.author = steps(looks, call("submit_rubric", **rubric_data()))
+
+    patchjury.write_rubric_sync(ISSUE, repo, settings=settings())
+
+    assert [result[:16] for result in model.requests[-1].results] == ["Error: No file i", "No line matches."]

@@ -25,7 +25,11 @@ def first(count, answer):
 
 
 @pytest.mark.parametrize(
-    "trouble", [fail(529), fail(500), Raw(0), Raw(200, b"<html>"), Raw(200, {"error": {"message": "upstream"}})]
+    "trouble",
+    [
+        *(fail(529), fail(500), Raw(0), Raw(200, b"<html>"), Raw(200, {"error": {"message": "upstream"}})),
+        fail(500, "error parsing tool call: raw='raise the maximum number of retries'"),
+    ],
 )
 def test_a_passing_failure_is_retried(attempt, model, trouble):
     model.intercept = first(2, lambda request: trouble)
@@ -87,6 +91,7 @@ def test_a_provider_s_key_is_not_sent_to_another_server(attempt, model, monkeypa
         fail(400, "the request exceeds the available context size", type="exceed_context_size_error"),
         fail(500, "Input is too long for the context window"),
         fail(413, "Payload"),
+        fail(429, "Request too large for a model on tokens per min (TPM): Limit 200000, Requested 208334."),
     ],
 )
 def test_a_full_context_goes_on_from_a_summary(model, repo, settings, overflow):
@@ -157,11 +162,35 @@ def test_empty_replies_get_a_few_nudges_and_then_a_named_stop(model, repo, setti
     assert not model.of("solver")[-1].replies
 
 
-def test_a_rejected_option_is_dropped(attempt, model):
-    model.intercept = lambda request: "temperature" in request.body and fail(400, "temperature is not supported")
+@pytest.mark.parametrize(
+    ("setting", "field", "value"), [("temperature", "temperature", 0.7), ("effort", "reasoning_effort", "low")]
+)
+def test_a_rejected_option_is_dropped(attempt, model, setting, field, value):
+    model.intercept = lambda request: field in request.body and fail(400, f"{field} is not supported")
 
-    assert attempt(bash("echo ok"), temperature=0.7)[1] == ["ok"]
-    assert [request.body.get("temperature") for request in model.requests] == [0.7, None, None]
+    assert attempt(bash("echo ok"), **{setting: value})[1] == ["ok"]
+    assert [request.body.get(field) for request in model.requests] == [value, None, None]
+
+
+def test_doctor_finds_a_server_that_refuses_tools(model):
+    model.intercept = lambda request: request.tools and fail(500, "tools param requires --jinja flag")
+
+    done = run_cli("doctor", *model.options)
+
+    assert (done.returncode, len(model.requests)) == (3, 1)
+    assert "--jinja" in done.stdout
+
+
+def test_the_cost_that_openrouter_reports_is_counted(model, repo, monkeypatch):
+    monkeypatch.setenv("OPENROUTER_API_KEY", "a-key-for-tests")
+    monkeypatch.setattr("pydantic_ai.providers.openrouter.OpenRouterProvider.base_url", model.url)
+    choice = {"index": 0, "message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2, "cost": 0.21}
+    head = {"id": "r", "object": "chat.completion", "created": 1, "model": "someone/unlisted", "provider": "Someone"}
+    model.solver = lambda request: Raw(200, head | {"choices": [choice], "usage": usage})
+    chosen = patchjury.Settings(k=1, verifier="none", model="openrouter:someone/unlisted")
+
+    assert patchjury.solve_sync(ISSUE, repo, settings=chosen).cost_usd == 0.21
 
 
 def test_the_cost_limit_counts_calls_that_fail_to_parse(model, repo, settings):

@@ -150,6 +150,23 @@ def test_google(two_turns):
     assert result.cost_usd > 0
 
 
+def test_gemini_is_told_of_its_malformed_call_which_is_paid_for(model, repo, provider):
+    provider("GOOGLE")
+
+    def speak(request):
+        answer = google(request)
+        if len(model.requests) == 1:
+            answer.body["candidates"] = [{"finishReason": "MALFORMED_FUNCTION_CALL"}]
+        return answer
+
+    model.intercept = speak
+
+    result = patchjury.solve_sync(ISSUE, repo, settings=patchjury.Settings(k=1, verifier="none"))
+
+    assert "call was malformed" in json.dumps(model.requests[1].body)
+    assert (result.attempts[0].status, result.attempts[0].usage.input_tokens) == ("finished", 16_000)
+
+
 def test_a_refusal_is_a_named_stop_and_a_spend_limit_is_not_retried(model, repo, provider):
     provider("ANTHROPIC")
     chosen = patchjury.Settings(k=1, verifier="none")

@@ -31,6 +31,7 @@ _NUDGES = 3
 _FULL = 0.85
 _SUMMARY_LOG_CHARACTERS = (300_000, 60_000, 12_000, 3_000)
 _CUT_OFF = "Your reply was cut off by the output limit, so nothing in it was run. Go on in smaller pieces."
+_MALFORMED = "Your tool call was malformed, so nothing was run. Call one listed tool, with valid and shorter arguments."
 _INTERRUPTED = (
     "The run was interrupted here, and this call was not made again: it may have had all, some or none of "
     "its effect. Your files are kept, but the shell is new. Check before you go on."
@@ -117,6 +118,8 @@ class Agent:
         submission, text = self._role.submission, reply.text.strip()
         if reply.finish == "cut_off":
             nudge = _CUT_OFF
+        elif reply.finish == "malformed":
+            nudge = _MALFORMED
         elif not submission:
             if text:
                 return "finished"

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from patchjury.core.image import Image
 
+Finish = Literal["complete", "cut_off", "malformed", "refused"]
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:
@@ -70,7 +72,7 @@ class Reply:
     text: str = ""
     thinking: str = ""
     calls: tuple[ToolCall, ...] = ()
-    finish: Literal["complete", "cut_off", "refused"] = "complete"
+    finish: Finish = "complete"
     usage: Usage = Usage()
     is_summary: bool = False
     """Notes written to open the next context, not a step of the work."""

@@ -20,8 +20,13 @@ def _seller(model: str) -> tuple[str, str | None] | None:
     return None
 
 
+def reports_cost(model: str) -> bool:
+    """Whether each answer says what it cost, which then outranks the list."""
+    return model.startswith("openrouter:")
+
+
 def has_price(model: str) -> bool:
-    return _seller(model) is not None
+    return reports_cost(model) or _seller(model) is not None
 
 
 @cache

@@ -30,9 +30,16 @@ _TOO_LONG = re.compile(
     r"|maximum (number of|prompt|model) |max_model_len|reduce the length|too many images|too much media",
     re.IGNORECASE,
 )
+# A request at fault itself, under a status that usually passes: OpenAI's 429, and llama.cpp's 500.
+_AT_FAULT = re.compile(r"Request too large|image input is not supported|requires --jinja")
+# Ollama's 500 goes on to quote the model, whose words say nothing about the request.
+_QUOTES_MODEL = "error parsing tool call"
+# Options that we do without, by the word that a refusal of each one holds.
+_OPTIONAL = {"temperature": "temperature", "openai_reasoning_effort": "reasoning"}
 _NO_VISION = re.compile(r"image|vision|multimodal", re.IGNORECASE)
 _HOPELESS = (ai.ModelAuthenticationError, ai.ModelNotFoundError, ai.ModelQuotaExceededError)
 _OWN_SERVER = "server"
+_LOCAL = (_OWN_SERVER, "ollama")
 _PROTOCOLS = ("anthropic", "google", "openai", "openai-chat")
 
 # Dropping an option that a model lacks is what we want, and no news to the user.
@@ -60,7 +67,7 @@ class ProviderModel:
 
     @property
     def charges_to_cache(self) -> bool:
-        return self._model.system in ("anthropic", "openai")
+        return self._model.system in ("anthropic", "openai") or self.name.startswith("openrouter:anthropic/")
 
     async def close(self) -> None:
         await self._model.__aenter__()
@@ -94,9 +101,10 @@ class ProviderModel:
                 model_request_parameters=parameters,
             )
         self._reached = True
-        if response.finish_reason == "error":
+        reply = translator.reply(self.name, response)
+        if response.finish_reason == "error" and reply.finish != "malformed":
             raise ai.UnexpectedModelBehavior("the provider marked its own answer as failed")
-        return translator.reply(self.name, response)
+        return reply
 
     def _options(self, request: Request) -> dict[str, Any]:
         options = {
@@ -105,6 +113,8 @@ class ProviderModel:
             "timeout": self._settings.request_timeout,
             "cache": {"messages": not request.one_off},
             "thinking": self._settings.effort,
+            # pydantic-ai passes `thinking` on only to the models that it knows.
+            "openai_reasoning_effort": self._settings.effort if self._model.system in _LOCAL else None,
             "temperature": request.temperature,
             "openai_store": False if self._model.system == "openai" else None,
         }
@@ -113,13 +123,15 @@ class ProviderModel:
     @staticmethod
     def _is_final(error: Exception) -> bool:
         """Whether the same request would fail the same way."""
-        status = getattr(error, "status_code", 0)
+        status, said = getattr(error, "status_code", 0), str(error)
+        if _QUOTES_MODEL in said:
+            return False
+        if _AT_FAULT.search(said) or (status == 500 and _TOO_LONG.search(said)):
+            return True
         if isinstance(error, ai.ModelRateLimitError) or status in (408, 409):
             return False
         final = (ai.ModelRequestRejectedError, ai.ModelQuotaExceededError, ai.UserError)
-        # llama.cpp and some gateways answer 500 to a request that is at fault itself.
-        at_fault = status == 500 and (_TOO_LONG.search(str(error)) or "image input is not supported" in str(error))
-        return isinstance(error, final) or 300 <= status < 500 or bool(at_fault)
+        return isinstance(error, final) or 300 <= status < 500
 
     def _adapt_or_raise(
         self, error: Exception, said: str, request: Request, translator: Translator, options: dict[str, Any]
@@ -132,9 +144,9 @@ class ProviderModel:
         if shows_pictures and _NO_VISION.search(said):
             self._note(f"{self.name} takes no pictures, so it gets a note in their place.")
             self._translator = Translator(vision=False, marks_cache=translator.marks_cache)
-        elif "temperature" in options and "temperature" in said:
-            self._note(f"{self.name} takes no temperature, so none is sent.")
-            self._refused_options.add("temperature")
+        elif refused := next((key for key, word in _OPTIONAL.items() if key in options and word in said), None):
+            self._note(f"{self.name} refuses the {_OPTIONAL[refused]} setting, so none is sent.")
+            self._refused_options.add(refused)
         elif isinstance(error, _HOPELESS) or status in (401, 402, 403, 404):
             self._hopeless = f"{message} Check the API key, its quota, the model's name and the URL."
             raise ModelError(self._hopeless) from None

@@ -13,8 +13,11 @@ from pydantic_ai.tools import ToolDefinition
 
 from patchjury.core.image import Image
 from patchjury.core.text import well_formed
-from patchjury.core.transcript import Entry, Instructions, Observation, Prompt, Reply, ToolCall, Usage
-from patchjury.models.prices import price
+from patchjury.core.transcript import Entry, Finish, Instructions, Observation, Prompt, Reply, ToolCall, Usage
+from patchjury.models.prices import price, reports_cost
+
+# Gemini withholds a call that it cannot parse, and would write the same one again unless told.
+_BAD_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 
 
 class Translator:
@@ -60,14 +63,14 @@ class Translator:
         signed = any(
             isinstance(part, ai.ThinkingPart) or getattr(part, "provider_details", None) for part in response.parts
         )
-        finish = response.finish_reason
+        listed = None if counts.unmeasured_requests else price(model, usage)
         return Reply(
             model,
             response.text or "",
             response.thinking or "",
             tuple(ToolCall(call.tool_call_id, call.tool_name, _arguments(call)) for call in response.tool_calls),
-            "cut_off" if finish == "length" else "refused" if finish == "content_filter" else "complete",
-            replace(usage, cost_usd=None if counts.unmeasured_requests else price(model, usage)),
+            _finish(response),
+            replace(usage, cost_usd=float(counts.cost) if reports_cost(model) and counts.cost is not None else listed),
             native=ai.ModelMessagesTypeAdapter.dump_python([response], mode="json")[0] if signed else None,
         )
 
@@ -103,6 +106,14 @@ def _response(reply: Reply) -> ai.ModelResponse:
         return response
     text = [ai.TextPart(reply.text)] if reply.text.strip() else []
     return ai.ModelResponse([*text, *(ai.ToolCallPart(c.name, c.arguments, c.id) for c in reply.calls)])
+
+
+def _finish(response: ai.ModelResponse) -> Finish:
+    if (response.provider_details or {}).get("finish_reason") in _BAD_CALLS:
+        return "malformed"
+    if response.finish_reason == "length":
+        return "cut_off"
+    return "refused" if response.finish_reason == "content_filter" else "complete"
 
 
 def _arguments(call: ai.ToolCallPart) -> str:

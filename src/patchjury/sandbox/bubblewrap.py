@@ -13,8 +13,8 @@ from patchjury.sandbox.base import Launch, Mount, Plan
 SYSTEM_FOLDERS = tuple(
     Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "etc", "opt", "nix", "snap", "sys")
 )
-_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-_APPARMOR_REMEDY = """AppArmor denies it user namespaces, as Ubuntu does from 23.10 on. Allow them for bubblewrap alone:
+_APPARMOR_REMEDY = """AppArmor denies it user namespaces, as Ubuntu 24.04 does.
+These commands allow them for bubblewrap, and so for any program that runs it:
   echo 'abi <abi/4.0>, profile bwrap {bwrap} flags=(unconfined) {{ userns, }}' | sudo tee /etc/apparmor.d/bwrap
   sudo apparmor_parser -r /etc/apparmor.d/bwrap"""
 _NAMESPACE_REMEDY = """It needs user namespaces. On a host, allow them:
@@ -50,8 +50,7 @@ class Bubblewrap:
         raise SetupError(f"Cannot start the sandbox: {complaint(result)}\n{self._remedy(complaint(result))}")
 
     def _remedy(self, said: str) -> str:
-        restricted = _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1"
-        if restricted or "uid map: Permission denied" in said or "RTM_NEWADDR" in said:
+        if "uid map: Permission denied" in said or "RTM_NEWADDR" in said:
             return _APPARMOR_REMEDY.format(bwrap=Path(self._program).resolve())
         return _NAMESPACE_REMEDY
 

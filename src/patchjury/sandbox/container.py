@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from patchjury.sandbox.base import Launch, Mount, Plan
 DEFAULT_IMAGE = "python:3.13"
 # What package managers need in order to install as root.
 _CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "KILL")
+_PROXIES = [case(f"{scheme}_proxy") for scheme in ("http", "https", "ftp", "all") for case in (str.lower, str.upper)]
 # An image may activate its environment in .bashrc, behind the usual test for an interactive shell.
 _ACTIVATE = """eval "$(bash -ic 'export -p >&7' 7>&1 >/dev/null 2>&1)"; cd "$workdir" """
 
@@ -33,8 +35,8 @@ class Container:
         self._image = settings.image or DEFAULT_IMAGE
         self._prefix = f"patchjury-{run_id}"
         self._prepared = f"localhost/{self._prefix}" if settings.setup else None
-        # Podman would pass the host's proxy settings, credentials included, into every container.
-        self._extras = ["--http-proxy=false"] if self._name == "podman" else []
+        # Either engine would pass the user's proxy settings, credentials included, into every container.
+        self._extras = ["--http-proxy=false"] if self._name == "podman" else [f"--env={name}=" for name in _PROXIES]
 
     @property
     def _environment(self) -> dict[str, str]:
@@ -50,7 +52,7 @@ class Container:
         said = complaint(result)
         if "exec format error" in said.lower() or "no matching manifest" in said:
             remedy = "The image is built for another processor. Use one for this machine, or turn on emulation."
-        elif "daemon" in said and "connect" in said.lower():
+        elif re.search("connect to (the docker|podman)", said, re.IGNORECASE):
             remedy = f"Start {self._name}, and make sure that your user may talk to it."
         else:
             remedy = f"Check that `{self._name} run --rm {self._image} bash -c :` works, or pass another --image."

@@ -1,6 +1,7 @@
 """Search and view, for agents that may run nothing."""
 
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from pydantic import BaseModel, Field
 
@@ -28,8 +29,11 @@ class Search(Tool[SearchArguments]):
         self._tree = tree
 
     async def run(self, arguments: SearchArguments) -> Output:
-        matches = await self._tree.search(arguments.pattern, self._tree.relative(arguments.path or ""))
+        within = self._tree.relative(arguments.path or "")
+        matches = await self._tree.search(arguments.pattern, within)
         if not matches:
+            if within and not any(path.startswith(within) or fnmatchcase(path, within) for path in self._tree.files):
+                raise ToolError(f"No file is at {within}. Give one folder, file or glob, without braces.")
             return Output("No line matches.")
         lines, path = [], None
         for match in matches[:_SHOWN_MATCHES]:

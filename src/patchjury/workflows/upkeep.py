@@ -14,7 +14,7 @@ from patchjury.core.errors import InputError, PatchjuryError, SetupError
 from patchjury.core.events import Listener
 from patchjury.core.settings import Settings
 from patchjury.core.tasks import together
-from patchjury.core.transcript import Instructions, Prompt
+from patchjury.core.transcript import Instructions, Prompt, ToolSpec
 from patchjury.models.base import Request
 from patchjury.sandbox import choose_backend
 from patchjury.store.files import cache_root, locked, remove_tree, runs_root
@@ -72,8 +72,11 @@ async def _check_sandbox(settings: Settings) -> str:
 async def _check_models(settings: Settings, listener: Listener) -> str:
     async with Runtime.open(settings.replace(request_timeout=min(settings.request_timeout, 60)), listener) as runtime:
         names = dict.fromkeys(name for role in ROLES for name in runtime.models(role))
+        # Some servers refuse only the requests that offer tools, as all real ones do.
+        tool = ToolSpec("finish", "End the conversation.", {"type": "object", "properties": {}})
+        request = Request("doctor", [Instructions("Be brief.", (tool,)), Prompt("Say OK.")], one_off=True)
         for name in names:
-            await runtime.pool[name].ask(Request("doctor", [Instructions("Be brief."), Prompt("Say OK.")], True))
+            await runtime.pool[name].ask(request)
     return f"{', '.join(names)} answered"
 
 
