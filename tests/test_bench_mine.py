@@ -231,7 +231,7 @@ async def test_a_model_that_never_answers_is_an_error(project, dig, model):
 
 async def test_linked_issues_are_the_statement_but_pull_requests_are_not(project, dig, out, github):
     url, answers = github
-    feature(project, "direct", "Mend it\n\nFixes #1")
+    feature(project, "direct", "Mend it\n\n<!-- Fixes #2 -->\nFixes #1")
     through_pull = feature(project, "pulled", "Mend it (#9)")
     feature(project, "neither", "Closes #9, fixes #404 and fixes other/repo#1")
     answers["/issues/1"] = {"title": "First", "body": "It breaks."}

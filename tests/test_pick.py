@@ -61,3 +61,25 @@ def test_what_is_no_candidate_is_named(pick, model, tmp_path):
         with pytest.raises(patchjury.InputError, match=problem):
             pick(candidate)
     assert not model.requests
+
+
+def test_consensus_accepts_no_patch_that_does_not_apply_or_is_under_the_threshold(repo):
+    good = patchjury.Patch.parse(fix_diff())
+    stale = patchjury.Patch.parse(fix_diff().replace("-    return a - b", "-    return b - a"))
+
+    def pick(*patches, **more):
+        return patchjury.pick_sync(ISSUE, patches, repo, settings=patchjury.Settings(verifier="consensus", **more))
+
+    assert [attempt.accepted for attempt in pick(good, stale, stale).attempts] == [True, False, False]
+    assert not pick(good, patchjury.Patch.parse(fix_diff("# other")), threshold=0.99).accepted
+
+
+def test_a_run_that_cannot_start_leaves_the_user_s_folder_and_none_of_its_own(repo, tmp_path):
+    (tmp_path / "mine").mkdir()
+    chosen = patchjury.Settings(verifier="none", test="true", sandbox="bogus")
+
+    for name in ("mine", "new"):
+        with pytest.raises(patchjury.InputError, match="no sandbox named"):
+            patchjury.pick_sync(ISSUE, [patchjury.Patch.parse(fix_diff())], repo, settings=chosen, out=tmp_path / name)
+
+    assert (list((tmp_path / "mine").iterdir()), (tmp_path / "new").exists()) == ([], False)

@@ -110,3 +110,29 @@ def test_clean_all_frees_what_an_unfinished_run_holds(start, model, tmp_path, ho
 
     assert not [path for path in (home / ".cache").rglob("*") if path.is_file()]
     assert "have been removed" in run_cli("resume", tmp_path / "run").stderr
+
+
+def test_clean_keeps_the_repository_of_a_demo_that_can_resume(model, tmp_path):
+    model.intercept = lambda request: fail(403)
+    run = run_cli("demo", "--json", *model.options).json["run"]
+    model.intercept = lambda request: None
+    model.solver = steps(bash("echo fixed > notes.txt"))
+
+    run_cli("clean")
+
+    assert run_cli("resume", run).returncode == 0
+
+
+def test_resuming_remembers_known_costs_beside_unknown_ones(start, model, tmp_path):
+    def solver(request):
+        if request.step:
+            return fail(403)
+        return Say(calls=bash("true").calls, usage={"prompt_tokens": 0, "completion_tokens": 100_000})
+
+    model.solver = solver
+    start(tmp_path / "run", "-k", 2, "--model", "gpt-4o", "--verifier", "none").communicate()
+    model.requests.clear()
+
+    done = run_cli("resume", tmp_path / "run", "--max-cost", 0.5, "--json")
+
+    assert ({attempt["status"] for attempt in done.json["attempts"]}, model.requests) == ({"cost_limit"}, [])

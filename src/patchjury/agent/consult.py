@@ -7,8 +7,7 @@ from patchjury.agent.loop import Agent, Role
 from patchjury.agent.runtime import Runtime
 from patchjury.core.errors import BudgetError, ModelError
 from patchjury.core.text import digest, one_line
-from patchjury.core.transcript import Observation, Prompt, Stop
-from patchjury.store.run import role_of
+from patchjury.core.transcript import Observation, Prompt, Stop, role_of
 from patchjury.tools.base import Submission
 
 V = TypeVar("V")
@@ -45,8 +44,9 @@ async def recall(runtime: Runtime, submission: Submission[Any, V], key: str) -> 
     return await submission.accept(submission.arguments.model_validate(saved)) if saved else None
 
 
-async def consult_once(runtime: Runtime, agent: str, role: Role, submission: Submission[Any, V], key: str) -> V:
-    """Like `consult`, but the answer is cached."""
+async def consult_once(runtime: Runtime, agent: str, role: Role, submission: Submission[Any, V], *more: object) -> V:
+    """Like `consult`, but the answer is cached under its first request and whatever `more` it depends on."""
+    key = cache_key(runtime, role, submission, *more)
     if (value := await recall(runtime, submission, key)) is None:
         value = await consult(runtime, agent, role, submission, key)
         runtime.cache(submission.name).put(key, submission.handed_in.model_dump(exclude_none=True))

@@ -95,15 +95,14 @@ class Judge:
     async def _ask(self, name: str, vote: int, text: str) -> list[Verdict]:
         role = Role(self._model, self._instructions, [self._case, Prompt(text)], [], TRIES)
         submission = SubmitVerdicts(self._rubric)
-        key = cache_key(self._runtime, role, submission, vote)
-        if known := await recall(self._runtime, submission, key):
+        if known := await recall(self._runtime, submission, cache_key(self._runtime, role, submission, vote)):
             return known
         # A provider's cache can be read only once some request has written it, so one goes first.
         if self._first_answer and self._runtime.pool[self._model].charges_to_cache:
             await self._first_answer.wait()
         self._first_answer = self._first_answer or asyncio.Event()
         try:
-            return await consult_once(self._runtime, f"judge/{name}", role, submission, key)
+            return await consult_once(self._runtime, f"judge/{name}", role, submission, vote)
         finally:
             self._first_answer.set()
 

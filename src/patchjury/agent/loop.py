@@ -5,12 +5,14 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from patchjury.agent.runtime import Runtime
+from patchjury.agent.summary import summarise
 from patchjury.core.errors import BudgetError, ContextFullError, ToolError
-from patchjury.core.text import clip, redact, secret_values, well_formed
+from patchjury.core.text import redact, secret_values, well_formed
 from patchjury.core.transcript import (
     Entry,
     Instructions,
@@ -20,16 +22,15 @@ from patchjury.core.transcript import (
     Stop,
     ToolCall,
     ToolSpec,
-    as_log,
+    role_of,
+    steps_in,
 )
 from patchjury.models.base import Request
 from patchjury.store.journal import Journal
-from patchjury.store.run import role_of
 from patchjury.tools.base import Output, Submission, Tool
 
 _NUDGES = 3
 _FULL = 0.85
-_SUMMARY_LOG_CHARACTERS = (300_000, 60_000, 12_000, 3_000)
 _CUT_OFF = "Your reply was cut off by the output limit, so nothing in it was run. Go on in smaller pieces."
 _MALFORMED = "Your tool call was malformed, so nothing was run. Call one listed tool, with valid and shorter arguments."
 _INTERRUPTED = (
@@ -61,7 +62,7 @@ class Agent:
         self._model = runtime.pool[role.model]
         self._tools = {tool.name: tool for tool in (*role.tools, *filter(None, [role.submission]))}
         self._secrets = secret_values()
-        self._steps = sum(_is_step(entry) for entry in _since(journal.entries, Stop))
+        self._steps = len(steps_in(_since(journal.entries, Stop)))
         self._idle_steps = 0
 
     async def run(self) -> str:
@@ -166,29 +167,18 @@ class Agent:
 
     async def _next_reply(self) -> Reply:
         context = self._journal.context
-        last = next((entry for entry in reversed(context) if _is_step(entry)), None)
-        if not isinstance(last, Reply):
+        last = next((entry for entry in reversed(context) if isinstance(entry, Reply) and not entry.is_summary), None)
+        if not last:
             return await self._ask(context)
         if last.usage.input_tokens + last.usage.output_tokens < _FULL * (self._model.context_window or math.inf):
             try:
                 return await self._ask(context)
             except ContextFullError:
                 pass
-        await self._summarise(context[1 + len(self._role.opening) :])
+        # Editing the old context would void its cache and signed reasoning, so a new one starts from notes.
+        work = context[1 + len(self._role.opening) :]
+        self._open_context(await summarise(work, self._runtime.prompts, partial(self._ask, is_summary=True)))
         return await self._ask(self._journal.context)
-
-    async def _summarise(self, entries: Sequence[Entry]) -> None:
-        """Start a new context from notes. Editing the old one would void its cache and signed reasoning."""
-        log = "\n\n".join(f"{heading}: {clip(text, 4000)}" for heading, text in as_log(entries))
-        instructions = Instructions(self._runtime.prompts.render("summary"))
-        for size in sorted({min(size, len(log)) for size in _SUMMARY_LOG_CHARACTERS}, reverse=True):
-            try:
-                reply = await self._ask([instructions, Prompt(clip(log, size))], is_summary=True)
-            except ContextFullError:
-                continue
-            self._open_context(reply.text.strip() or clip(log, _SUMMARY_LOG_CHARACTERS[-1]))
-            return
-        raise ContextFullError("Even a short summary does not fit.")
 
     async def _ask(self, context: Sequence[Entry], *, is_summary: bool = False) -> Reply:
         name, budget = self._journal.name, self._runtime.pool.budget
@@ -199,10 +189,6 @@ class Agent:
             self._journal.append(reply)
             budget.charge(role_of(name), reply.usage)
         return reply
-
-
-def _is_step(entry: Entry) -> bool:
-    return isinstance(entry, Reply) and not entry.is_summary
 
 
 def _since(entries: Sequence[Entry], kind: type[Entry]) -> list[Entry]:

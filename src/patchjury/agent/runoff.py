@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel, Field
 
-from patchjury.agent.consult import cache_key, consult_once
+from patchjury.agent.consult import consult_once
 from patchjury.agent.loop import Role
 from patchjury.agent.runtime import Runtime
 from patchjury.core.errors import ToolError
@@ -58,7 +58,7 @@ async def run_off(
         MAX_TURNS,
     )
     submission = SubmitRanking("".join(by_label))
-    key = cache_key(runtime, role, submission, await tree.state() if tree else None)
-    answer = await consult_once(runtime, f"runoff/{seed[:12]}", role, submission, key)
+    state = await tree.state() if tree else None
+    answer = await consult_once(runtime, f"runoff/{seed[:12]}", role, submission, state)
     labels = {name: label for label, name in by_label.items()}
     return [by_label[label] for label in answer.ranking], answer.reason, labels

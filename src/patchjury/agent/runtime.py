@@ -11,7 +11,7 @@ from patchjury.core.settings import Settings
 from patchjury.core.transcript import Entry
 from patchjury.models.base import Model
 from patchjury.models.choice import with_models
-from patchjury.models.pool import Pool
+from patchjury.models.pool import Limits, Pool
 from patchjury.store.cache import Cache
 from patchjury.store.files import cache_root, locked
 from patchjury.store.journal import Journal
@@ -37,8 +37,10 @@ class Runtime:
         *,
         run: RunFolder | None = None,
         stand_in: Model | None = None,
+        limits: Limits | None = None,
     ) -> AsyncIterator["Runtime"]:
-        pool = Pool(settings, lambda text: listener(Note(text)), spent=run.usage() if run else None, stand_in=stand_in)
+        limits = limits or Limits.of(settings, run.charges() if run else ())
+        pool = Pool(settings, lambda text: listener(Note(text)), stand_in=stand_in, limits=limits)
         try:
             yield cls(settings, pool, Prompts(settings.prompts), listener, run)
         finally:

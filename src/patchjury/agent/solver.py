@@ -9,7 +9,7 @@ from patchjury.core.errors import ModelError, SetupError
 from patchjury.core.events import AttemptChanged
 from patchjury.core.issue import Issue
 from patchjury.core.result import Attempt
-from patchjury.core.transcript import Prompt, Reply, Stop, usage_of
+from patchjury.core.transcript import Prompt, Stop, steps_in, usage_of
 from patchjury.sandbox.shell import Sandbox
 from patchjury.store.journal import Journal
 from patchjury.tools.bash import Bash
@@ -80,6 +80,6 @@ class Solver:
             patch=patch,
             patch_path=run.patch_path(attempt.id) if run and patch else None,
             left_out=left_out,
-            steps=sum(isinstance(entry, Reply) and not entry.is_summary for entry in journal.entries),
+            steps=len(steps_in(journal.entries)),
             usage=usage_of(journal.entries),
         )

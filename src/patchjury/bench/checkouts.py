@@ -4,33 +4,17 @@ import asyncio
 import os
 import re
 import secrets
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from patchjury.core.errors import SetupError
 from patchjury.core.process import complaint, execute
-from patchjury.store.files import locked, remove_tree
+from patchjury.store.files import remove_tree
 from patchjury.workspace.git import Git, GitError, nul_separated
 from patchjury.workspace.repository import SUBMODULE_MODE
 from patchjury.workspace.snapshot import HISTORY_COMMITS
 
 IMAGE_FOLDER = "/testbed"
 _MAX_LACKING_FILES = 10
-
-
-async def made_once(folder: Path, make: Callable[[], Awaitable[None]]) -> None:
-    """Fill a folder of the cache, unless another job has. It is made in place, since installs record their path."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    done = folder / ".complete"
-    while not done.exists():
-        with locked(folder.with_name(f"{folder.name}.lock")) as ours:
-            if ours and not done.exists():
-                await asyncio.to_thread(remove_tree, folder)
-                folder.mkdir()
-                await make()
-                done.touch()
-                return
-        await asyncio.sleep(0.2)
 
 
 async def check_out(clone: Path, commit: str, folder: Path) -> list[str]:

@@ -5,11 +5,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from patchjury.bench.checkouts import made_once
 from patchjury.bench.tasks import Task
 from patchjury.core.errors import InputError, SetupError
 from patchjury.core.process import complaint
-from patchjury.store.files import cache_root
+from patchjury.store.files import cache_root, made_once
 from patchjury.workspace.git import Git
 from patchjury.workspace.privacy import Exclusions
 from patchjury.workspace.repository import Repository

@@ -11,14 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from patchjury.bench.builds import Build
-from patchjury.bench.checkouts import (
-    IMAGE_FOLDER,
-    check_out,
-    check_out_submodule,
-    copy_from_image,
-    made_once,
-    submodules,
-)
+from patchjury.bench.checkouts import IMAGE_FOLDER, check_out, check_out_submodule, copy_from_image, submodules
 from patchjury.bench.clones import Clones
 from patchjury.bench.interpreters import environments_root, find_python
 from patchjury.bench.pins import Pins, find_pins
@@ -28,8 +21,8 @@ from patchjury.core.errors import InputError, SetupError
 from patchjury.core.process import complaint, execute
 from patchjury.core.settings import Settings
 from patchjury.core.text import digest, well_formed
-from patchjury.sandbox import choose_backend
-from patchjury.store.files import cache_root, locked, remove_tree
+from patchjury.sandbox import BACKENDS, choose_backend
+from patchjury.store.files import cache_root, locked, made_once, remove_tree
 from patchjury.workspace.repository import Repository
 from patchjury.workspace.workspace import Workspace
 
@@ -197,7 +190,7 @@ async def task_workspace(source: Source, settings: Settings) -> AsyncIterator[Wo
 
 
 def check_sandbox(settings: Settings) -> None:
-    allowed: Sequence[str] = ("auto", "bubblewrap", "bwrap", *_ENGINES)
+    allowed: Sequence[str] = ("auto", *(name for name in BACKENDS if name != "none"))
     if settings.sandbox not in allowed:
         raise InputError(
             f"A benchmark cannot use `--sandbox {settings.sandbox}`: its code must not reach the answers. "

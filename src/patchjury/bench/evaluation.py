@@ -9,8 +9,9 @@ from typing import Any
 from patchjury.agent.runtime import Runtime
 from patchjury.bench.environments import Sources, check_sandbox
 from patchjury.bench.examiner import BROKEN, EvalJob, Outcome, evaluate_task
+from patchjury.bench.extras import extra
 from patchjury.bench.hidden_tests import HiddenTests, task_patch
-from patchjury.bench.rows import Row, extra, write_rows
+from patchjury.bench.rows import Row, write_rows
 from patchjury.bench.spread import Spread, locally
 from patchjury.bench.tasks import Candidate, Task, load_candidates, load_tasks
 from patchjury.core.errors import InputError

@@ -12,7 +12,7 @@ from pathlib import Path
 from patchjury.agent.runtime import Runtime
 from patchjury.bench.environments import Environment, Source
 from patchjury.bench.hidden_tests import HiddenTests, Reading, task_patch
-from patchjury.bench.tasks import Candidate
+from patchjury.bench.tasks import parse_stripped
 from patchjury.core.errors import InputError, PatchjuryError, SetupError, ToolError
 from patchjury.core.patch import MAX_PATCH_BYTES, Patch
 from patchjury.core.text import digest, one_line, plural
@@ -133,7 +133,7 @@ class _Examiner:
     async def _fitted(self, diff: str) -> Patch:
         """The patch as it applies. Like the official harness, fall back on `patch`, which forgives wrong context."""
         try:
-            patch = Candidate("", diff, None, {}).patch()
+            patch = parse_stripped(diff)
             if not self._recall(patch):
                 await patched_files((await self._workspace()).tree, patch)
             return patch

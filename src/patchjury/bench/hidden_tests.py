@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import secrets
 import shlex
 import tempfile
 from dataclasses import dataclass, field
@@ -12,10 +11,11 @@ from typing import Any
 
 from patchjury.bench.checkouts import IMAGE_FOLDER
 from patchjury.bench.environments import Environment
+from patchjury.bench.extras import extra
 from patchjury.bench.junit import run_suite
 from patchjury.bench.recipes import END, START, Recipe
-from patchjury.bench.rows import extra, text_field
-from patchjury.bench.tasks import Candidate, Task
+from patchjury.bench.rows import text_field
+from patchjury.bench.tasks import Task, parse_stripped
 from patchjury.core.errors import InputError
 from patchjury.core.patch import Patch
 from patchjury.core.text import well_formed
@@ -73,17 +73,14 @@ class HiddenTests:
 
     async def run(self, environment: Environment, workspace: Workspace, patch: Patch, timeout: float) -> Reading:
         """Raises DoesNotApplyError. The test patch's own paths, and no others, are taken from the task."""
-        ours = {path for file in self.patch.files for path in (file.old_path, file.new_path) if path}
-        patch = Patch(tuple(file for file in patch.files if not ours & {file.old_path, file.new_path}))
+        ours = {path for file in self.patch.files for path in file.paths}
+        patch = Patch(tuple(file for file in patch.files if ours.isdisjoint(file.paths)))
         if not self.recipe:
             suite = await run_suite(workspace, self.command, patch, self.patch, timeout=timeout)
             return self._read_report(suite.passed, suite.result)
-        name, script = f"hidden-{secrets.token_hex(6)}", self._script(self.recipe, environment, patch)
-        try:
-            async with workspace.sandbox(name, patch, self.patch) as sandbox:
-                result = await sandbox.run(f"bash -c {shlex.quote(script)}", timeout=timeout, keep=MAX_LOG_BYTES)
-        finally:
-            await asyncio.to_thread(workspace.discard, name)
+        script = self._script(self.recipe, environment, patch)
+        async with workspace.scratch(patch, self.patch) as sandbox:
+            result = await sandbox.run(f"bash -c {shlex.quote(script)}", timeout=timeout, keep=MAX_LOG_BYTES)
         if result.exit_code is None:
             return _unfinished(result)
         before, _, output = result.output.partition(f"{START}\n")
@@ -144,7 +141,7 @@ class HiddenTests:
 def task_patch(task: Task, name: str) -> Patch:
     diff = text_field(task.row, name, f"The task {task.id}")
     try:
-        return Candidate(task.id, diff, None, {}).patch()
+        return parse_stripped(diff)
     except InputError as error:
         raise InputError(f"The task {task.id} has a bad `{name}`. {error}") from None
 

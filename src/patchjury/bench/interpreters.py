@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from patchjury.bench.checkouts import made_once
+from patchjury.bench.extras import extra
 from patchjury.bench.pins import Pins
-from patchjury.bench.rows import extra
 from patchjury.core.errors import SetupError
 from patchjury.core.process import complaint, execute
 from patchjury.core.text import digest
-from patchjury.store.files import cache_root
+from patchjury.store.files import cache_root, made_once
 
 _REFUSAL = "refusal.txt"
 

@@ -1,6 +1,5 @@
 """Tests in any language, read from the JUnit XML that their runner writes."""
 
-import asyncio
 import os
 import secrets
 import shlex
@@ -13,7 +12,6 @@ from patchjury.sandbox.shell import CommandResult
 from patchjury.workspace.workspace import Workspace
 
 MAX_REPORT_BYTES = 100_000_000
-_TEST_SECONDS = 1800
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,27 +21,18 @@ class SuiteRun:
     result: CommandResult
 
 
-async def run_tests(workspace: Workspace, command: str, *patches: Patch) -> dict[str, bool] | None:
-    """Whether each test passed, without the skipped ones. None if no report was written."""
-    return (await run_suite(workspace, command, *patches)).passed
-
-
-async def run_suite(workspace: Workspace, command: str, *patches: Patch, timeout: float = _TEST_SECONDS) -> SuiteRun:
+async def run_suite(workspace: Workspace, command: str, *patches: Patch, timeout: float) -> SuiteRun:
     """Run in a fresh sandbox, with `{junit}` filled in. No two patches may touch the same file."""
-    name = f"junit-{secrets.token_hex(8)}"
-    report = f"/tmp/{name}.xml"
-    try:
-        async with workspace.sandbox(name, *patches) as sandbox:
-            result = await sandbox.run(command.replace("{junit}", report), timeout=timeout)
-            try:
-                data = await sandbox.read(report, MAX_REPORT_BYTES)
-            except ToolError:
-                return SuiteRun(None, result)
-            # Without isolation, /tmp is the host's.
-            await sandbox.inspect(f"rm -f {shlex.quote(report)}")
-            return SuiteRun(read_report(data, os.fspath(sandbox.workdir)), result)
-    finally:
-        await asyncio.to_thread(workspace.discard, name)
+    report = f"/tmp/junit-{secrets.token_hex(8)}.xml"
+    async with workspace.scratch(*patches) as sandbox:
+        result = await sandbox.run(command.replace("{junit}", report), timeout=timeout)
+        try:
+            data = await sandbox.read(report, MAX_REPORT_BYTES)
+        except ToolError:
+            return SuiteRun(None, result)
+        # Without isolation, /tmp is the host's.
+        await sandbox.inspect(f"rm -f {shlex.quote(report)}")
+        return SuiteRun(read_report(data, os.fspath(sandbox.workdir)), result)
 
 
 def read_report(data: bytes, root: str) -> dict[str, bool] | None:

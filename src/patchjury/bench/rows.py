@@ -3,25 +3,16 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from patchjury.core.errors import InputError, PatchjuryError, SetupError
+from patchjury.bench.extras import extra
+from patchjury.core.errors import InputError, PatchjuryError
 from patchjury.core.text import one_line, read_text
 from patchjury.store.files import write_atomically
 
 MAX_TABLE_BYTES = 2_000_000_000
 Row = dict[str, Any]
-
-
-def extra(module: str) -> ModuleType:
-    """Import a package of the `bench` extra."""
-    try:
-        return import_module(module)
-    except ImportError:
-        raise SetupError(f"This needs {module}, from patchjury's `bench` extra: pip install '.[bench]'") from None
 
 
 def read_rows(source: str | Path, what: str) -> Iterator[tuple[str, Row]]:

@@ -1,7 +1,7 @@
 """`bench run`: K attempts at every task, and predictions in the official form."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +18,7 @@ from patchjury.core.events import Listener, Note, ignore
 from patchjury.core.result import Attempt, Result
 from patchjury.core.settings import Settings
 from patchjury.core.text import digest, one_line, plural
-from patchjury.core.transcript import Usage
+from patchjury.core.transcript import Usage, by_role, total
 from patchjury.models.budget import Budget
 from patchjury.models.choice import with_models
 from patchjury.store.files import locked, write_json
@@ -48,7 +48,7 @@ class BenchRun:
             "unfinished": self.unfinished,
             "candidates": self.candidates,
             "candidates_file": str(self.folder / "candidates.jsonl"),
-            "cost_usd": sum(self.usage.values(), Usage()).cost_usd,
+            "cost_usd": total(self.usage.values()).cost_usd,
             "usage": {role: asdict(usage) for role, usage in self.usage.items()},
         }
 
@@ -87,7 +87,9 @@ async def run_benchmark(
                 raise InputError(f"The run {out} is still going in another process.")
             _record_settings(out, settings, tasks)
             earlier = _runs(out)
-            runtime.pool.budget = Budget(settings.max_cost, _total([r.usage() for r in earlier.values()]))
+            runtime.pool.budget = Budget(
+                settings.max_cost, (paid for run in earlier.values() for paid in run.charges())
+            )
             finished = {name for name, run in earlier.items() if name in tasks and run.complete}
             if finished:
                 listener(Note(f"Keeping {plural(len(finished), 'finished task')}."))
@@ -98,7 +100,8 @@ async def run_benchmark(
                 results = {name: run.result() for name, run in _runs(out).items()}
                 candidates = _write_predictions(out, results, settings)
     unfinished = {name: result.error for name, result in ended.items() if result.error}
-    return BenchRun(out, len(tasks), candidates, _total([result.usage for result in results.values()]), unfinished)
+    usage = by_role(paid for result in results.values() for paid in result.usage.items())
+    return BenchRun(out, len(tasks), candidates, usage, unfinished)
 
 
 def _record_settings(out: Path, settings: Settings, tasks: dict[str, Task]) -> None:
@@ -123,13 +126,6 @@ def _record_settings(out: Path, settings: Settings, tasks: dict[str, Task]) -> N
 
 def _runs(out: Path) -> dict[str, RunFolder]:
     return {path.parent.name: RunFolder(path.parent) for path in sorted(out.glob("runs/*/run.json"))}
-
-
-def _total(usages: Sequence[Mapping[str, Usage]]) -> dict[str, Usage]:
-    totals: dict[str, Usage] = {}
-    for role, usage in (pair for by_role in usages for pair in by_role.items()):
-        totals[role] = totals.get(role, Usage()) + usage
-    return totals
 
 
 def _write_predictions(out: Path, results: dict[str, Result], settings: Settings) -> int:

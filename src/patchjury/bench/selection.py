@@ -12,7 +12,7 @@ from patchjury.agent.runtime import Runtime
 from patchjury.bench.clones import Clones
 from patchjury.bench.environments import Source, task_workspace
 from patchjury.bench.metrics import best_at_k, mean
-from patchjury.bench.tasks import Candidate, Task
+from patchjury.bench.tasks import Candidate, Task, parse_stripped
 from patchjury.core.errors import InputError, SetupError
 from patchjury.core.events import AttemptChanged, Event, Note
 from patchjury.core.grade import Grade, unmet
@@ -169,7 +169,7 @@ def _earlier_grades(case: Case, job: Job) -> list[Grade] | None:
 def _patch(candidate: Candidate) -> Patch:
     """A malformed patch changes nothing."""
     try:
-        return candidate.patch()
+        return parse_stripped(candidate.diff)
     except InputError:
         return Patch()
 

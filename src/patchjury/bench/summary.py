@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from patchjury.bench.metrics import Scored, best_at_k, interval, mean, pr_auc, roc_auc, roc_curve
 from patchjury.bench.selection import UNGRADED, Judged, TaskRecord
-from patchjury.core.transcript import Usage
+from patchjury.core.transcript import by_role, total
 
 T = TypeVar("T")
 FORMAT_VERSION = 1
@@ -101,9 +101,8 @@ def _histogram(group: Sequence[Judged]) -> list[int]:
 
 
 def _cost(tasks: Sequence[TaskRecord]) -> dict[str, Any]:
-    roles = dict.fromkeys(role for task in tasks for role in task.usage)
-    totals = {role: sum((task.usage.get(role, Usage()) for task in tasks), Usage()) for role in roles}
-    usd = sum(totals.values(), Usage()).cost_usd
+    totals = by_role(paid for task in tasks for paid in task.usage.items())
+    usd = total(totals.values()).cost_usd
     calls = [task.usage["author"].requests for task in tasks if "author" in task.usage]
     return {
         "usd_per_task": None if usd is None else usd / len(tasks),

@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,15 +34,15 @@ class Candidate:
     """The hidden tests' verdict, if it is known."""
     row: Row = field(repr=False)
 
-    def patch(self) -> Patch:
-        """Raises InputError if it is malformed."""
-        # Stripping a patch loses its last lines of context where they are blank. SWE-bench applies it still.
-        for padding in range(1, _CONTEXT_LINES + 1):
-            try:
-                return Patch.parse(self.diff.removesuffix("\n") + "\n" + " \n" * (padding - 1))
-            except InputError:
-                continue
-        return Patch.parse(self.diff.removesuffix("\n") + "\n" + " \n" * _CONTEXT_LINES)
+
+def parse_stripped(diff: str) -> Patch:
+    """Raises InputError if it is malformed."""
+    # Stripping a patch loses its last lines of context where they are blank. SWE-bench applies it still.
+    diff = diff.removesuffix("\n") + "\n"
+    for lost in range(_CONTEXT_LINES):
+        with suppress(InputError):
+            return Patch.parse(diff + " \n" * lost)
+    return Patch.parse(diff + " \n" * _CONTEXT_LINES)
 
 
 def load_tasks(source: str | Path, only: Sequence[str] = ()) -> dict[str, Task]:

@@ -58,6 +58,11 @@ class FileChange:
         return self.new_path or self.old_path or ""
 
     @property
+    def paths(self) -> list[str]:
+        """Both of them, if it is renamed."""
+        return list(dict.fromkeys(filter(None, (self.old_path, self.new_path))))
+
+    @property
     def text(self) -> str:
         """The diff for a reader: binary content is named, not spelled out."""
         header, encoded, _ = self.data.partition(b"\nGIT binary patch\n") if self.binary else (self.data, b"", b"")

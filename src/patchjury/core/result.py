@@ -9,7 +9,7 @@ from patchjury.core.grade import Grade
 from patchjury.core.issue import Issue
 from patchjury.core.patch import Patch
 from patchjury.core.rubric import Rubric
-from patchjury.core.transcript import Usage
+from patchjury.core.transcript import Usage, total
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +42,17 @@ class Attempt:
         return self.grade.score if self.grade else None
 
     @property
+    def accepted(self) -> bool:
+        return bool(self.grade and self.grade.accepted)
+
+    @property
     def unfinished(self) -> bool:
         """Whether `resume` would go on with it."""
         return self.status in ("error", "interrupted")
+
+    @property
+    def needs_resume(self) -> bool:
+        return self.unfinished or bool(self.grade and self.grade.ungraded)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -52,7 +60,7 @@ class Attempt:
             "status": self.status,
             "patch": str(self.patch_path) if self.patch_path else None,
             "score": self.score,
-            "accepted": bool(self.grade and self.grade.accepted),
+            "accepted": self.accepted,
             "source": self.source,
             "steps": self.steps,
             "usage": asdict(self.usage),
@@ -87,7 +95,7 @@ class Result:
 
     @property
     def cost_usd(self) -> float | None:
-        return sum(self.usage.values(), Usage()).cost_usd
+        return total(self.usage.values()).cost_usd
 
     @property
     def exit_status(self) -> int:

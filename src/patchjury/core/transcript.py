@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 from patchjury.core.image import Image
 
@@ -98,10 +98,37 @@ class Stop:
 
 
 Entry = Instructions | Prompt | Reply | Observation | Stop
+Charge = tuple[str, Usage]
+"""A role, and something that it paid for."""
 
 
 def usage_of(entries: Iterable[Entry]) -> Usage:
-    return sum((entry.usage for entry in entries if isinstance(entry, Reply)), Usage())
+    return total(entry.usage for entry in entries if isinstance(entry, Reply))
+
+
+def total(usages: Iterable[Usage]) -> Usage:
+    return sum(usages, Usage())
+
+
+def by_role(charges: Iterable[Charge]) -> dict[str, Usage]:
+    totals: dict[str, Usage] = {}
+    for role, usage in charges:
+        totals[role] = totals.get(role, Usage()) + usage
+    return totals
+
+
+def role_of(agent: str) -> str:
+    role = agent.partition("/")[0]
+    return "solver" if role == "attempts" else role
+
+
+def steps_in(entries: Iterable[Entry]) -> list[Reply]:
+    return [entry for entry in entries if isinstance(entry, Reply) and not entry.is_summary]
+
+
+def is_sent_back(entry: Entry) -> TypeGuard[Reply]:
+    """Whether later requests hold this reply. Providers refuse an empty turn."""
+    return isinstance(entry, Reply) and not entry.is_summary and bool(entry.calls or entry.text.strip())
 
 
 def as_log(entries: Iterable[Entry]) -> list[tuple[str, str]]:

@@ -7,7 +7,6 @@ from functools import partial
 from typing import TypeVar
 
 from patchjury.agent.runtime import Runtime
-from patchjury.bench.checkouts import made_once
 from patchjury.bench.clones import Clones
 from patchjury.core.errors import BudgetError, InputError, ModelError
 from patchjury.core.grade import Grade, unmet
@@ -17,7 +16,7 @@ from patchjury.core.tasks import map_limited
 from patchjury.core.text import digest
 from patchjury.integrations.recent import Recent
 from patchjury.integrations.samples import Problem
-from patchjury.store.files import cache_root
+from patchjury.store.files import cache_root, made_once
 from patchjury.verifiers import Case, find_verifier
 from patchjury.verifiers.rubric import RubricVerifier
 from patchjury.workflows.grading import author, rubric_verifier
@@ -104,9 +103,7 @@ class Grader:
         """Raises InputError for one that earns nothing, since doing nothing meets every "does no harm" item."""
         if not (patch := Patch.parse(diff)):
             raise InputError("The patch is empty.")
-        if all(
-            file.path in self._exclusions or (file.old_path or file.path) in self._exclusions for file in patch.files
-        ):
+        if all(map(self._exclusions.covers, patch.files)):
             raise InputError("The patch changes only excluded files.")
         return patch
 

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from patchjury.agent.prompts import Prompts
 from patchjury.agent.runtime import Runtime
 from patchjury.bench.spread import J, R, locally
 from patchjury.core.errors import InputError, PatchjuryError, SetupError
@@ -24,7 +23,6 @@ from patchjury.core.settings import Settings
 from patchjury.core.text import one_line
 from patchjury.integrations.limits import Lender, Spent, borrowed_limits
 from patchjury.integrations.parcel import Parcel
-from patchjury.models.pool import Pool
 
 try:
     import ray
@@ -176,11 +174,8 @@ async def _work(order: _Order, job: Any, scratch: Path, listener: Callable[[Even
     if order.prompts and prompts:
         order.prompts.unpack(prompts)
     limits = borrowed_limits(order.settings, order.spent, order.lender, order.borrower)
-    pool = Pool(order.settings, lambda text: listener(Note(text)), limits=limits)
-    try:
-        return await order.work(Runtime(order.settings, pool, Prompts(prompts), listener), job)
-    finally:
-        await pool.close()
+    async with Runtime.open(order.settings.replace(prompts=prompts), listener, limits=limits) as runtime:
+        return await order.work(runtime.within(None, listener, order.settings), job)
 
 
 def _check_listening(address: str) -> None:

@@ -1,23 +1,26 @@
 """One cost limit for requests that run side by side."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
 from patchjury.core.errors import BudgetError
-from patchjury.core.transcript import Usage
+from patchjury.core.transcript import Charge, Usage
 
 
 class Budget:
     """A price is known only afterwards, so requests in flight count at the dearest seen for their role."""
 
-    def __init__(self, limit_usd: float, spent: Mapping[str, Usage] | None = None) -> None:
+    def __init__(self, limit_usd: float, spent: Iterable[Charge] = ()) -> None:
         self.limit_usd = limit_usd
-        self.by_role = dict(spent or {})
-        self.spent_usd = sum(usage.cost_usd or 0 for usage in self.by_role.values())
+        self.by_role: dict[str, Usage] = {}
+        self.spent_usd = 0.0
         self._dearest: dict[str, float] = {}
         self._in_flight: list[str] = []
         self._settled = asyncio.Event()
+        # One by one, because a sum is unknown as soon as one of its prices is.
+        for role, usage in spent:
+            self.charge(role, usage)
 
     @asynccontextmanager
     async def permit(self, role: str, keep_back: float = 0) -> AsyncIterator[None]:

@@ -1,10 +1,10 @@
 """The models of one job, under one cost limit and one limit on concurrent requests."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from patchjury.core.settings import Settings
-from patchjury.core.transcript import Usage
+from patchjury.core.transcript import Charge
 from patchjury.models.base import Model
 from patchjury.models.budget import Budget
 from patchjury.models.throttle import Throttle
@@ -19,7 +19,7 @@ class Limits:
     throttle: Throttle
 
     @classmethod
-    def of(cls, settings: Settings, spent: Mapping[str, Usage] | None = None) -> "Limits":
+    def of(cls, settings: Settings, spent: Iterable[Charge] = ()) -> "Limits":
         return cls(Budget(settings.max_cost, spent), Throttle(settings.parallel + _EXTRA_REQUESTS, settings.max_rate))
 
 
@@ -29,12 +29,11 @@ class Pool:
         settings: Settings,
         note: Callable[[str], None],
         *,
-        spent: Mapping[str, Usage] | None = None,
         stand_in: Model | None = None,
         limits: Limits | None = None,
     ) -> None:
         """`stand_in` answers for every model, as the demo's recording does. `limits` are shared with other pools."""
-        limits = limits or Limits.of(settings, spent)
+        limits = limits or Limits.of(settings)
         self.budget = limits.budget
         self.throttle = limits.throttle
         self.stand_in = stand_in

@@ -13,7 +13,17 @@ from pydantic_ai.tools import ToolDefinition
 
 from patchjury.core.image import Image
 from patchjury.core.text import well_formed
-from patchjury.core.transcript import Entry, Finish, Instructions, Observation, Prompt, Reply, ToolCall, Usage
+from patchjury.core.transcript import (
+    Entry,
+    Finish,
+    Instructions,
+    Observation,
+    Prompt,
+    Reply,
+    ToolCall,
+    Usage,
+    is_sent_back,
+)
 from patchjury.models.prices import price, reports_cost
 
 # Gemini withholds a call that it cannot parse, and would write the same one again unless told.
@@ -37,8 +47,7 @@ class Translator:
         for entry in context:
             if isinstance(entry, Prompt | Observation):
                 _append(parts, self._parts.get(entry) or self._parts.setdefault(entry, self._part(entry)))
-            # Providers refuse an empty turn, so an empty reply is left out.
-            elif isinstance(entry, Reply) and (entry.calls or entry.text.strip()) and not entry.is_summary:
+            elif is_sent_back(entry):
                 response = self._responses.get(entry) or self._responses.setdefault(entry, _response(entry))
                 messages += [ai.ModelRequest(parts), response]
                 parts = []

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from patchjury.core.transcript import Entry, Instructions, Observation, Prompt, Reply, ToolCall, ToolSpec
+from patchjury.core.transcript import Entry, Instructions, Observation, Prompt, Reply, ToolCall, ToolSpec, is_sent_back
 
 Style = Literal["trl", "openai", "plain"]
 """A call's arguments as an object; as JSON text; or, for a model with no tools, as the message itself."""
@@ -14,14 +14,14 @@ def contexts(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
     """Each stretch that a model saw as one conversation, up to its last reply."""
     starts = [index for index, entry in enumerate(entries) if isinstance(entry, Instructions)]
     for start, end in zip(starts, [*starts[1:], len(entries)], strict=False):
-        steps = [index for index in range(start, end) if _is_step(entries[index])]
+        steps = [index for index in range(start, end) if is_sent_back(entries[index])]
         if steps:
             yield list(entries[start : steps[-1] + 1])
 
 
 def handed_in(entries: Sequence[Entry]) -> bool:
     """Whether the last reply was a submission that stood: one that is sent back gets an answer."""
-    last = next((index for index in reversed(range(len(entries))) if _is_step(entries[index])), None)
+    last = next((index for index in reversed(range(len(entries))) if is_sent_back(entries[index])), None)
     if last is None or not isinstance(reply := entries[last], Reply):
         return False
     after = entries[last + 1 :]
@@ -70,7 +70,7 @@ def _message(entry: Entry, style: Style) -> dict[str, Any] | None:
             return {"role": "user", "content": _with_pictures(entry)}
         case Reply() if entry.calls and style == "plain":
             return {"role": "assistant", "content": entry.calls[0].arguments}
-        case Reply() if _is_step(entry):
+        case Reply() if is_sent_back(entry):
             calls = {"tool_calls": [_call(call, style) for call in entry.calls]} if entry.calls else {}
             reasoning = {"reasoning_content": entry.thinking} if entry.thinking and style == "trl" else {}
             return {"role": "assistant", "content": entry.text, **reasoning, **calls}
@@ -88,8 +88,3 @@ def _with_pictures(entry: Prompt | Observation) -> str:
 
 def _has_several_calls(entry: Entry) -> bool:
     return isinstance(entry, Reply) and len(entry.calls) > 1
-
-
-def _is_step(entry: Entry) -> bool:
-    """An empty reply and a summary were never sent back to the model."""
-    return isinstance(entry, Reply) and not entry.is_summary and bool(entry.calls or entry.text.strip())

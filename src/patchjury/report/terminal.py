@@ -114,7 +114,7 @@ class Terminal:
             command = ["git", "-C", str(root or result.repo), "apply", str(result.winner.patch_path)]
             self._command("Apply it:" if result.accepted else "Not accepted. To apply it anyway:", shlex.join(command))
         self._command("Read the logs:", shlex.join(["patchjury", "view", str(run)]))
-        if any(a.unfinished or (a.grade and a.grade.ungraded) for a in result.attempts):
+        if any(a.needs_resume for a in result.attempts):
             self._command("Go on with what is unfinished:", shlex.join(["patchjury", "resume", str(run)]))
 
     def _command(self, label: str, command: str) -> None:

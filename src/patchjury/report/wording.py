@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from patchjury.core.result import Attempt, Result
-from patchjury.core.transcript import Usage
+from patchjury.core.transcript import Usage, total
 
 WEIGHTS = {1: "nice to have", 2: "important", 3: "must have"}
 
@@ -50,9 +50,9 @@ def outcome(result: Result) -> str:
 
 
 def cost(usage: Mapping[str, Usage]) -> str:
-    total = sum(usage.values(), Usage())
-    tokens = f"{total.requests:,} requests, {total.input_tokens:,} tokens in, {total.output_tokens:,} out"
-    if total.cost_usd is None:
+    whole = total(usage.values())
+    tokens = f"{whole.requests:,} requests, {whole.input_tokens:,} tokens in, {whole.output_tokens:,} out"
+    if whole.cost_usd is None:
         return f"unknown (no price for the model); {tokens}"
     split = ", ".join(f"{role} {money(spent.cost_usd)}" for role, spent in usage.items())
-    return f"{money(total.cost_usd)}{f' ({split})' if total.cost_usd else ''}; {tokens}"
+    return f"{money(whole.cost_usd)}{f' ({split})' if whole.cost_usd else ''}; {tokens}"

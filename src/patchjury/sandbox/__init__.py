@@ -13,7 +13,6 @@ from patchjury.sandbox.host import Host
 
 BACKENDS: dict[str, Callable[[Settings, str], Backend]] = {
     "bubblewrap": Bubblewrap,
-    "bwrap": Bubblewrap,
     "docker": Container,
     "podman": Container,
     "none": Host,

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+SYSTEM_FOLDERS = tuple(
+    Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "etc", "opt", "nix", "snap", "sys")
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Mount:

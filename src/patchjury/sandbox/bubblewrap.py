@@ -8,11 +8,8 @@ from pathlib import Path
 from patchjury.core.errors import SetupError
 from patchjury.core.process import complaint, execute
 from patchjury.core.settings import Settings
-from patchjury.sandbox.base import Launch, Mount, Plan
+from patchjury.sandbox.base import SYSTEM_FOLDERS, Launch, Mount, Plan
 
-SYSTEM_FOLDERS = tuple(
-    Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "etc", "opt", "nix", "snap", "sys")
-)
 _APPARMOR_REMEDY = """AppArmor denies it user namespaces, as Ubuntu 24.04 does.
 These commands allow them for bubblewrap, and so for any program that runs it:
   echo 'abi <abi/4.0>, profile bwrap {bwrap} flags=(unconfined) {{ userns, }}' | sudo tee /etc/apparmor.d/bwrap

@@ -1,11 +1,12 @@
 """Where patchjury keeps things, and how it writes them so that a kill tears nothing."""
 
+import asyncio
 import fcntl
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -64,3 +65,18 @@ def remove_tree(root: Path) -> None:
     if root.exists():
         open_up(root)
         shutil.rmtree(root, ignore_errors=True)
+
+
+async def made_once(folder: Path, make: Callable[[], Awaitable[None]]) -> None:
+    """Fill a folder of the cache, unless another job has. It is made in place, since installs record their path."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    done = folder / ".complete"
+    while not done.exists():
+        with locked(folder.with_name(f"{folder.name}.lock")) as ours:
+            if ours and not done.exists():
+                await asyncio.to_thread(remove_tree, folder)
+                folder.mkdir()
+                await make()
+                done.touch()
+                return
+        await asyncio.sleep(0.2)

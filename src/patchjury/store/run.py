@@ -19,7 +19,7 @@ from patchjury.core.patch import Patch
 from patchjury.core.result import Attempt, Result
 from patchjury.core.rubric import Rubric
 from patchjury.core.settings import Settings
-from patchjury.core.transcript import Entry, Reply, Usage, usage_of
+from patchjury.core.transcript import Charge, Entry, Reply, Usage, by_role, role_of, steps_in, usage_of
 from patchjury.store.files import cache_root, locked, remove_tree, runs_root, write_atomically, write_json
 from patchjury.store.journal import read_entries
 
@@ -45,6 +45,7 @@ class RunFolder:
         self.apply: bool = manifest["apply"]
         self.work = Path(manifest["work"])
         """The snapshot and the attempts' files. It goes when the run is complete."""
+        self._made_here = False
 
     @classmethod
     def create(
@@ -54,6 +55,7 @@ class RunFolder:
         path = (out or runs_root() / name).resolve()
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InputError(f"{path} is not an empty folder. Name a new one, or use `patchjury resume`.")
+        is_new = not path.exists()
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A run folder inside a repository must show neither in `git status` nor to a later attempt.
         (path / ".gitignore").write_text("*\n")
@@ -70,7 +72,9 @@ class RunFolder:
             "images": [asdict(image) for image in issue.images],
         }
         write_json(path / "run.json", manifest)
-        return cls(path)
+        run = cls(path)
+        run._made_here = is_new
+        return run
 
     @contextmanager
     def claim(self) -> Iterator[None]:
@@ -85,7 +89,11 @@ class RunFolder:
         write_atomically(self.work / "run", os.fsencode(self.path))
 
     def delete(self) -> None:
-        remove_tree(self.path)
+        """Undo `create`. A folder that the user had made stays, empty."""
+        for path in self.path.iterdir():
+            remove_tree(path) if path.is_dir() else path.unlink()
+        if self._made_here:
+            self.path.rmdir()
 
     def trajectory_path(self, agent: str) -> Path:
         return self.path / agent / "trajectory.jsonl"
@@ -100,10 +108,11 @@ class RunFolder:
 
     def usage(self) -> dict[str, Usage]:
         """What has been paid so far, by role."""
-        totals: dict[str, Usage] = {}
+        return by_role(self.charges())
+
+    def charges(self) -> Iterator[Charge]:
         for agent in self.agents():
-            totals[role_of(agent)] = totals.get(role_of(agent), Usage()) + usage_of(self.trajectory(agent))
-        return totals
+            yield from ((role_of(agent), entry.usage) for entry in self.trajectory(agent) if isinstance(entry, Reply))
 
     def saved_usage(self) -> dict[str, Usage]:
         """What had been paid when the run last finished."""
@@ -132,11 +141,7 @@ class RunFolder:
     def complete(self) -> bool:
         """Whether `resume` has nothing left to do."""
         outcome = self._read("result.json")
-        return (
-            bool(outcome)
-            and not outcome["error"]
-            and not any(a.unfinished or (a.grade and a.grade.ungraded) for a in self.attempts())
-        )
+        return bool(outcome) and not outcome["error"] and not any(a.needs_resume for a in self.attempts())
 
     def rubric(self) -> Rubric | None:
         path = self.path / "rubrics.yaml"
@@ -167,8 +172,7 @@ class RunFolder:
     def _attempt(self, name: str) -> Attempt:
         if not (saved := self._read(f"attempts/{name}/attempt.json")):
             entries = self.trajectory(f"attempts/{name}")
-            steps = sum(isinstance(entry, Reply) for entry in entries)
-            return Attempt(name, "interrupted", steps=steps, usage=usage_of(entries))
+            return Attempt(name, "interrupted", steps=len(steps_in(entries)), usage=usage_of(entries))
         path = self.patch_path(name) if self.patch_path(name).exists() else None
         patch = Patch.load(path) if path else Patch()
         return Attempt(
@@ -192,8 +196,3 @@ class RunFolder:
             return {}
         except (ValueError, TypeError):
             raise InputError(f"{self.path / name} is damaged: it is not a JSON object.") from None
-
-
-def role_of(agent: str) -> str:
-    role = agent.partition("/")[0]
-    return "solver" if role == "attempts" else role

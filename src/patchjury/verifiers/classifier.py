@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from patchjury.agent.consult import cache_key, consult_once
+from patchjury.agent.consult import consult_once
 from patchjury.agent.judge import TRIES
 from patchjury.agent.loop import Role
 from patchjury.core.errors import ModelError
@@ -44,6 +44,5 @@ class Classifier(Verifier):
             Role(runtime.model("judge"), render("classifier"), opening, [], TRIES),
             SubmitProbability(),
         )
-        key = cache_key(runtime, role, submission)
-        estimate = await consult_once(runtime, f"classifier/{patch.fingerprint[:12]}", role, submission, key)
+        estimate = await consult_once(runtime, f"classifier/{patch.fingerprint[:12]}", role, submission)
         return self.by_threshold(patch, estimate.probability, 0.5, estimate.reason, *shown.notes)

@@ -32,7 +32,7 @@ async def exhibit(case: Case, patch: Patch, *, widen: bool = True) -> Exhibit:
     exclusions = case.tree.exclusions if case.tree else Exclusions(case.runtime.settings.exclude)
     shown, withheld = [], []
     for file in patch.files:
-        if file.path in exclusions or (file.old_path or file.path) in exclusions:
+        if exclusions.covers(file):
             withheld.append(f"{file.path} (excluded)")
         elif len(file.data) > MAX_FILE_BYTES and not file.binary:
             withheld.append(f"{file.path} (its diff is {len(file.data) / 1e6:.1f} MB)")

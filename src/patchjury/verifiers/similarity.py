@@ -8,6 +8,7 @@ from patchjury.core.grade import Grade
 from patchjury.core.patch import Patch
 from patchjury.verifiers.base import Verifier
 from patchjury.verifiers.consensus import changed_lines
+from patchjury.workspace.staging import patched_files
 
 
 class Similarity(Verifier):
@@ -25,4 +26,6 @@ class Similarity(Verifier):
         self._reference = changed_lines(reference)
 
     async def assess(self, patch: Patch) -> Grade:
+        assert self.case.tree
+        await patched_files(self.case.tree, patch)
         return self.by_threshold(patch, Indel.normalized_similarity(self._reference, changed_lines(patch)), 0)

@@ -7,7 +7,7 @@ from itertools import combinations, takewhile
 from pathlib import Path
 from typing import Any
 
-from patchjury.agent.consult import cache_key, consult_once
+from patchjury.agent.consult import consult_once
 from patchjury.agent.judge import TRIES, SubmitVerdicts
 from patchjury.agent.loop import Role
 from patchjury.agent.runtime import Runtime
@@ -145,7 +145,7 @@ async def _judge(runtime: Runtime, run: RunFolder, rubric: Rubric, taught: Grade
     opening = [entry for entry in takewhile(lambda e: isinstance(e, Prompt), entries[1:]) if isinstance(entry, Prompt)]
     role, submission = Role(runtime.model("judge"), entries[0].text, opening, [], TRIES), SubmitVerdicts(rubric)
     try:
-        verdicts = await consult_once(runtime, agent, role, submission, cache_key(runtime, role, submission, 0))
+        verdicts = await consult_once(runtime, agent, role, submission, 0)
     except BudgetError:
         raise
     except ModelError as error:

@@ -20,8 +20,7 @@ from patchjury.report.formats import write_report
 from patchjury.store.files import write_atomically
 from patchjury.verifiers import Case
 from patchjury.workflows.grading import author, judge_all
-from patchjury.workflows.inputs import IssueSource, RubricSource, load_issue, load_rubric, open_checkout
-from patchjury.workflows.review import commit_named
+from patchjury.workflows.inputs import IssueSource, RubricSource, commit_named, load_issue, load_rubric, open_checkout
 from patchjury.workspace.diffs import FolderDiffs
 from patchjury.workspace.repository import Repository
 
@@ -78,7 +77,7 @@ async def grade_class(
 
 def _write_feedback(attempt: Attempt, issue: Issue, rubric: Rubric, folder: Path) -> None:
     """Without the author's notes, which give the solution away."""
-    accepted = bool(attempt.grade and attempt.grade.accepted)
+    accepted = attempt.accepted
     own = Result(None, None, issue, (attempt,), accepted=accepted, rubric=Rubric(rubric.items))
     for name, suffix in (("markdown", "md"), ("html", "html")):
         write_report(name, own, folder / f"{attempt.source}.{suffix}")

@@ -16,11 +16,11 @@ from patchjury.core.grade import Grade
 from patchjury.core.image import Image
 from patchjury.core.rubric import Rubric
 from patchjury.core.text import digest
-from patchjury.core.transcript import Entry, Reply, Stop, usage_of
+from patchjury.core.transcript import Entry, Reply, Stop, role_of, usage_of
 from patchjury.report.atif import as_atif
 from patchjury.report.chat import Style, as_chat, contexts, handed_in
 from patchjury.store.files import write_atomically, write_json
-from patchjury.store.run import MARKER, RunFolder, role_of
+from patchjury.store.run import MARKER, RunFolder
 
 Row = dict[str, Any]
 TAUGHT_ROLES = ("author", "judge", "solver")
@@ -94,7 +94,7 @@ def export_chat(runs: Sequence[Path], out: Path, roles: Sequence[str] = (), styl
 
     def rows(run: RunFolder) -> Iterator[Row]:
         # `--verifier none` accepts a patch without giving it a score.
-        checked = (a for a in run.attempts() if a.grade and a.grade.accepted and a.score is not None)
+        checked = (a for a in run.attempts() if a.accepted and a.score is not None)
         accepted = {f"attempts/{attempt.id}" for attempt in checked}
         for agent in (agent for agent in run.agents() if role_of(agent) in (roles or TAUGHT_ROLES)):
             entries, role = run.trajectory(agent), role_of(agent)

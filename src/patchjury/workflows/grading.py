@@ -79,7 +79,7 @@ async def judge_all(case: Case, candidates: Sequence[Attempt]) -> Result:
         case.issue,
         choice.attempts,
         choice.winner,
-        accepted=any(attempt.grade and attempt.grade.accepted for attempt in attempts),
+        accepted=any(attempt.accepted for attempt in attempts),
         reason=choice.reason,
         rubric=verifier.rubric or case.rubric,
         usage=dict(runtime.pool.budget.by_role),

@@ -129,3 +129,14 @@ async def _download(url: str) -> bytes:
     from patchjury.github.client import download
 
     return await download(url, MAX_IMAGE_BYTES)
+
+
+async def commit_named(repository: Repository, name: str) -> str:
+    if commit := await repository.commit(name):
+        return commit
+    if await repository.commit(f"origin/{name}"):
+        raise InputError(f"{repository.root} has no commit named {name}. Did you mean origin/{name}?")
+    raise InputError(
+        f"{repository.root} has no commit named {name}. Check the name, or fetch it: "
+        "a shallow checkout needs `git fetch --unshallow`, or fetch-depth: 0."
+    )

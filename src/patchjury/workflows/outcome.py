@@ -19,23 +19,26 @@ async def choose(verifier: Verifier, attempts: Sequence[Attempt]) -> Choice:
     ranking = await verifier.rank([attempt.grade for attempt in graded if attempt.grade])
     standings = {a.id: place for a, place in zip(graded, ranking.standings, strict=True) if place is not None}
     if ranking.rescores:
-        attempts = [
-            replace(a, grade=replace(a.grade, score=standings[a.id])) if a.grade and a.id in standings else a
-            for a in attempts
-        ]
+        threshold = verifier.case.runtime.settings.threshold or 0
+        attempts = [_rescored(attempt, standings.get(attempt.id), threshold) for attempt in attempts]
     return best_of(attempts, standings, ranking)
+
+
+def _rescored(attempt: Attempt, score: float | None, threshold: float) -> Attempt:
+    if not attempt.grade or score is None:
+        return attempt
+    return replace(attempt, grade=replace(attempt.grade, score=score, accepted=attempt.accepted and score >= threshold))
 
 
 def best_of(attempts: Sequence[Attempt], standings: dict[str, float], ranking: Ranking) -> Choice:
     def merit(attempt: Attempt) -> tuple[float, bool, bool, int]:
-        accepted = bool(attempt.grade and attempt.grade.accepted)
-        return standings[attempt.id], accepted, attempt.status == "finished", -attempt.patch.size
+        return standings[attempt.id], attempt.accepted, attempt.status == "finished", -attempt.patch.size
 
     ranked = sorted((attempt for attempt in attempts if attempt.id in standings), key=merit, reverse=True)
     if not ranked:
         return Choice(tuple(attempts), None, "")
     reason = _reason(ranked, standings, ranking)
-    accepted = next((attempt for attempt in ranked if attempt.grade and attempt.grade.accepted), ranked[0])
+    accepted = next((attempt for attempt in ranked if attempt.accepted), ranked[0])
     if accepted is not ranked[0]:
         reason += f" The best that is accepted is {accepted.title}."
     return Choice(tuple(attempts), ranked[0], reason)

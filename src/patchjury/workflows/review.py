@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchjury.agent.runtime import Runtime
-from patchjury.core.errors import InputError
 from patchjury.core.events import Listener, ignore
 from patchjury.core.issue import Issue
 from patchjury.core.result import Attempt, Result
@@ -14,7 +13,15 @@ from patchjury.core.settings import DEFAULTS, Settings
 from patchjury.core.text import well_formed
 from patchjury.verifiers import Case
 from patchjury.workflows.grading import judge_all
-from patchjury.workflows.inputs import Checkout, IssueSource, RubricSource, load_issue, load_rubric, open_checkout
+from patchjury.workflows.inputs import (
+    Checkout,
+    IssueSource,
+    RubricSource,
+    commit_named,
+    load_issue,
+    load_rubric,
+    open_checkout,
+)
 from patchjury.workspace.diffs import FolderDiffs, changed_submodules, diff_commits, merge_base
 from patchjury.workspace.repository import Repository
 from patchjury.workspace.tree import CommitTree
@@ -63,17 +70,6 @@ async def review(
     change = await open_change(repository, span, name, settings, listener, untracked)
     return await judge_change(
         change, await load_issue(issue, settings, listener, change.checkout.tree), given, listener
-    )
-
-
-async def commit_named(repository: Repository, name: str) -> str:
-    if commit := await repository.commit(name):
-        return commit
-    if await repository.commit(f"origin/{name}"):
-        raise InputError(f"{repository.root} has no commit named {name}. Did you mean origin/{name}?")
-    raise InputError(
-        f"{repository.root} has no commit named {name}. Check the name, or fetch it: "
-        "a shallow checkout needs `git fetch --unshallow`, or fetch-depth: 0."
     )
 
 

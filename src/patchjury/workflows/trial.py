@@ -60,7 +60,7 @@ class Trial:
             self._case.issue,
             choice.attempts,
             winner,
-            accepted=bool(winner and winner.grade and winner.grade.accepted),
+            accepted=bool(winner and winner.accepted),
             reason=choice.reason,
             rubric=self._verifier.rubric,
             usage=self._run.usage(),
@@ -90,7 +90,7 @@ class Trial:
         return cannot_judge or out_of_money or all(attempt.status == "error" for attempt in attempts)
 
     def _accepted(self) -> list[Attempt]:
-        return [attempt for attempt in self._attempts.values() if attempt.grade and attempt.grade.accepted]
+        return [attempt for attempt in self._attempts.values() if attempt.accepted]
 
     async def _candidate(self, attempt_id: str) -> None:
         attempt = self._attempts.get(attempt_id)

@@ -14,8 +14,9 @@ from patchjury.core.patch import Patch
 from patchjury.core.text import well_formed
 from patchjury.store.files import open_up
 from patchjury.workspace.git import DIFF, Git, nul_separated
+from patchjury.workspace.privacy import is_untracked_credential
 from patchjury.workspace.snapshot import Snapshot
-from patchjury.workspace.tree import Tree, is_untracked_credential
+from patchjury.workspace.tree import Tree
 
 _BY_PRODUCT = re.compile(
     r"(?:^|.*?/)(?:__pycache__|\.(?:pytest|mypy|ruff)_cache|\.hypothesis|\.tox|\.venv|node_modules|[^/]+\.egg-info)/"

@@ -10,8 +10,8 @@ from patchjury.core.errors import InputError
 from patchjury.core.patch import Patch
 from patchjury.workspace.changes import is_by_product
 from patchjury.workspace.git import DIFF, Git, nul_separated
+from patchjury.workspace.privacy import is_untracked_credential
 from patchjury.workspace.repository import SUBMODULE_MODE, Repository
-from patchjury.workspace.tree import is_untracked_credential
 
 # Submodules are left out: their commits are no text to judge, and looking into one runs its settings.
 _OPTIONS = (*DIFF, "--ignore-submodules=all")

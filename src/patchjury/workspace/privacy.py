@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from patchjury.core.errors import InputError
+from patchjury.core.patch import FileChange
 from patchjury.workspace.repository import Repository
 
 _ALWAYS = re.compile(
@@ -44,6 +45,11 @@ def is_credential(path: Path, *, in_package: bool) -> bool:
     return not in_package and bool(_OUTSIDE_PACKAGES.fullmatch(path.name))
 
 
+def is_untracked_credential(root: Path, path: str) -> bool:
+    """A file that is neither tracked nor ignored may be new source, so only the surest names count."""
+    return is_credential(root / path, in_package=True)
+
+
 def may_be_credential(name: str) -> bool:
     """A quick test by name alone, for installed packages with many files."""
     return bool(_ALWAYS.fullmatch(name) or _SETTINGS_FILE.fullmatch(name))
@@ -67,6 +73,9 @@ class Exclusions:
 
     def __bool__(self) -> bool:
         return self._spec is not None
+
+    def covers(self, file: FileChange) -> bool:
+        return any(path in self for path in file.paths)
 
     def __contains__(self, path: str) -> bool:
         if self._spec is None:

@@ -12,9 +12,8 @@ from patchjury.core.process import complaint, execute
 from patchjury.store.files import remove_tree, write_json
 from patchjury.store.run import MARKER
 from patchjury.workspace.git import Git, nul_separated
-from patchjury.workspace.privacy import Exclusions, is_credential, may_be_credential
+from patchjury.workspace.privacy import Exclusions, is_credential, is_untracked_credential, may_be_credential
 from patchjury.workspace.repository import Listing, Repository
-from patchjury.workspace.tree import is_untracked_credential
 
 HISTORY_COMMITS = 20
 _COPIED_FILES, _COPIED_BYTES = 1_000, 20_000_000

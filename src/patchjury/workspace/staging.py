@@ -80,7 +80,7 @@ async def _staged(tree: Tree, patch: Patch) -> AsyncIterator[tuple[Path, dict[st
 
 
 def _touched(patch: Patch) -> list[str]:
-    return list(dict.fromkeys(path for file in patch.files for path in (file.old_path, file.new_path) if path))
+    return list(dict.fromkeys(path for file in patch.files for path in file.paths))
 
 
 def _write(folder: Path, blobs: Mapping[str, Blob]) -> None:

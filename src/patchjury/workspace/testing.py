@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import secrets
 from dataclasses import dataclass
 
 from patchjury.core.patch import Patch
@@ -22,14 +21,9 @@ _FAILURE = re.compile(
 
 
 async def run_command(workspace: Workspace, command: str, *patches: Patch) -> CommandResult:
-    """Run in a fresh sandbox that has only the patches, and throw the sandbox away."""
-    name = f"test-{secrets.token_hex(4)}"
-    try:
-        async with workspace.sandbox(name, *patches) as sandbox:
-            timeout = max(_TEST_SECONDS, workspace.settings.command_timeout)
-            return await sandbox.run(command, timeout=timeout, keep=_LOG_BYTES)
-    finally:
-        await asyncio.to_thread(workspace.discard, name)
+    async with workspace.scratch(*patches) as sandbox:
+        timeout = max(_TEST_SECONDS, workspace.settings.command_timeout)
+        return await sandbox.run(command, timeout=timeout, keep=_LOG_BYTES)
 
 
 @dataclass(slots=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchjury.sandbox.bubblewrap import SYSTEM_FOLDERS
+from patchjury.sandbox.base import SYSTEM_FOLDERS
 from patchjury.workspace.privacy import SECRET_TEXT, is_credential, may_be_credential
 
 _UNDER_HOME = (

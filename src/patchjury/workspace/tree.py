@@ -14,7 +14,7 @@ from patchjury.core.errors import ToolError
 from patchjury.core.process import complaint
 from patchjury.core.text import digest
 from patchjury.workspace.git import Git
-from patchjury.workspace.privacy import Exclusions, is_credential
+from patchjury.workspace.privacy import Exclusions, is_untracked_credential
 from patchjury.workspace.repository import SUBMODULE_MODE, Repository
 
 LINK_MODE = "120000"
@@ -163,11 +163,6 @@ class WorkingTree(Tree):
         # Git follows a tracked folder that has since become a link.
         inside = {path for path in {m.path for m in matches} if _is_direct(self.repository.root / path)}
         return [match for match in matches if match.path in inside]
-
-
-def is_untracked_credential(root: Path, path: str) -> bool:
-    """A file that is neither tracked nor ignored may be new source, so only the surest names count."""
-    return is_credential(root / path, in_package=True)
 
 
 def read_blob(path: Path) -> Blob | None:

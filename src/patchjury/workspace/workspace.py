@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 import shlex
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -14,8 +15,7 @@ from patchjury.core.patch import Patch
 from patchjury.core.process import complaint, execute
 from patchjury.core.settings import Settings
 from patchjury.core.text import clip, digest
-from patchjury.sandbox.base import Backend, Mount, Plan
-from patchjury.sandbox.bubblewrap import SYSTEM_FOLDERS
+from patchjury.sandbox.base import SYSTEM_FOLDERS, Backend, Mount, Plan
 from patchjury.sandbox.shell import Sandbox
 from patchjury.store.files import cache_root, remove_tree, runs_root
 from patchjury.workspace.changes import Layer, collect
@@ -111,6 +111,16 @@ class Workspace:
             for patch in patches:
                 await self._apply(sandbox, patch)
             yield sandbox
+
+    @asynccontextmanager
+    async def scratch(self, *patches: Patch) -> AsyncIterator[Sandbox]:
+        """A fresh sandbox that has only the patches, and is thrown away."""
+        name = f"scratch-{secrets.token_hex(6)}"
+        try:
+            async with self.sandbox(name, *patches) as sandbox:
+                yield sandbox
+        finally:
+            await asyncio.to_thread(self.discard, name)
 
     async def collect(self, name: str) -> tuple[Patch, tuple[str, ...]]:
         """What an ended sandbox changed, and the by-products that are left out."""

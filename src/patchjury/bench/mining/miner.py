@@ -15,7 +15,7 @@ from patchjury.bench.mining.statement import Statement, Tracker, describe
 from patchjury.bench.mining.validation import (
     PYTEST,
     CannotTestError,
-    HiddenTests,
+    Checks,
     UnfitError,
     command_for,
     from_root,
@@ -175,14 +175,14 @@ class _Miner:
         whole = Patch(change.fix.files + change.tests.files)
         if len(whole.data) > MAX_DIFF_BYTES:
             raise UnfitError(f"its diff is over the limit of {MAX_DIFF_BYTES // 1000} kB")
-        if any(path in self.workspace.tree.exclusions for f in whole.files for path in (f.path, f.old_path or f.path)):
+        if any(map(self.workspace.tree.exclusions.covers, whole.files)):
             raise UnfitError("it changes an excluded file")
         try:
             whole.data.decode()
         except UnicodeDecodeError:
             raise UnfitError("its diff is not UTF-8, which a task file cannot hold") from None
 
-    async def _hidden_tests(self, change: Change, command: str) -> HiddenTests:
+    async def _hidden_tests(self, change: Change, command: str) -> Checks:
         settings, search, cache = self.runtime.settings, self.search, self.runtime.cache("mined")
         environment = settings.model_dump(include={"setup", "sandbox", "image", "network", "exclude"})
         key = digest(change.commit, command, search.repeats, search.timeout, environment, os.environ.get("PATH"))
@@ -195,7 +195,7 @@ class _Miner:
         self.tests_have_run = True
         if "unfit" in saved:
             raise UnfitError(saved["unfit"])
-        return HiddenTests(**saved)
+        return Checks(**saved)
 
     def _check_environment(self, *, after: int) -> None:
         if len(self.troubles) >= after and not self.tests_have_run:
@@ -205,7 +205,7 @@ class _Miner:
                 f"or check --test and --setup. For the newest, {first}:\n{first.output}"
             )
 
-    async def _statement(self, change: Change, hidden: HiddenTests) -> Statement:
+    async def _statement(self, change: Change, hidden: Checks) -> Statement:
         if self.tracker and (statement := await self.tracker.statement(change)):
             return statement
         if not self.has_model:
@@ -224,7 +224,7 @@ class _Miner:
         if len(self.model_errors) >= after and not self.harvest.added:
             raise self.model_errors[0]
 
-    async def _write(self, change: Change, command: str, hidden: HiddenTests) -> None:
+    async def _write(self, change: Change, command: str, hidden: Checks) -> None:
         try:
             statement = await self._statement(change, hidden)
         except UnfitError as error:

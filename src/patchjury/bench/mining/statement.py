@@ -7,21 +7,21 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from patchjury.agent.consult import cache_key, consult_once
+from patchjury.agent.consult import consult_once
 from patchjury.agent.judge import TRIES
 from patchjury.agent.loop import Role
 from patchjury.agent.runtime import Runtime
 from patchjury.bench.mining.history import Change, is_code
-from patchjury.bench.mining.validation import HiddenTests, UnfitError
+from patchjury.bench.mining.validation import Checks, UnfitError
 from patchjury.core.errors import InputError, ToolError
 from patchjury.core.issue import MAX_ISSUE_BYTES
 from patchjury.core.text import clip, one_line
 from patchjury.core.transcript import Prompt
 from patchjury.github.addresses import Link
 from patchjury.github.client import GitHub, GitHubError
+from patchjury.github.pulls import MAX_LINKED_ISSUES
 from patchjury.tools.base import Submission
 
-_MAX_LINKED = 5
 _TELLING_LINE = 30
 # A message, an example or a new signature may be just what a solver has to be told.
 _INTERFACE = re.compile(r"""[a-z]{0,2}["'`]|>>>|(async |export |pub |public )*(def|class|function|fn|func) """)
@@ -54,24 +54,17 @@ class Tracker:
         """The issues that the commit, or else its pull request, says it closes."""
         texts: dict[str, str] = {}
         async with GitHub(self.server) as github:
-            numbers = self._closed_by(change.message)
-            if not numbers:
+            closed_by = Link(self.server, self.repository, 0).closed_by
+            if not (links := closed_by(change.message)):
                 pulls = await self._find(github, f"commits/{change.commit}/pulls") or []
-                numbers = self._closed_by("\n".join(pull.get("body") or "" for pull in pulls))
-            for number in numbers[:_MAX_LINKED]:
-                page = await self._find(github, f"issues/{number}")
+                links = closed_by("\n".join(pull.get("body") or "" for pull in pulls))
+            for link in links[:MAX_LINKED_ISSUES]:
+                page = await self._find(github, f"issues/{link.number}")
                 # Pull requests share the numbers of issues, and describe the fix.
                 if page and "pull_request" not in page:
-                    issue = await github.issue(Link(self.server, self.repository, number))
-                    texts[f"{self.server}/{self.repository}/issues/{number}"] = issue.text
+                    issue = await github.issue(link)
+                    texts[f"{self.server}/{self.repository}/issues/{link.number}"] = issue.text
         return Statement(clip("\n\n".join(texts.values()), MAX_ISSUE_BYTES // 2), " ".join(texts)) if texts else None
-
-    def _closed_by(self, text: str) -> list[int]:
-        name, server = re.escape(self.repository), re.escape(self.server)
-        pattern = (
-            rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(?:(?:{name})?#|{server}/{name}/issues/)(\d{{1,9}})\b"
-        )
-        return list(dict.fromkeys(map(int, re.findall(pattern, text, re.IGNORECASE))))
 
     async def _find(self, github: GitHub, path: str) -> Any:
         try:
@@ -103,7 +96,7 @@ class SubmitStatement(Submission[Symptom, Symptom]):
         return arguments
 
 
-async def describe(runtime: Runtime, change: Change, hidden: HiddenTests) -> Statement:
+async def describe(runtime: Runtime, change: Change, hidden: Checks) -> Statement:
     """Raises UnfitError where the model finds that no fair statement exists."""
     render, submission = runtime.prompts.render, SubmitStatement(change)
     case = render(
@@ -114,8 +107,7 @@ async def describe(runtime: Runtime, change: Change, hidden: HiddenTests) -> Sta
         failing=clip("\n".join(hidden.fail_to_pass), 4000),
     )
     role = Role(runtime.model("author"), render("symptom"), [Prompt(case)], [], TRIES)
-    key = cache_key(runtime, role, submission)
-    symptom = await consult_once(runtime, f"reporter/{change.commit[:10]}", role, submission, key)
+    symptom = await consult_once(runtime, f"reporter/{change.commit[:10]}", role, submission)
     if symptom.unfit.strip():
         raise UnfitError(f"it has no fair statement: {one_line(symptom.unfit, 200)}")
     return Statement(symptom.statement.strip(), f"model:{role.model}")

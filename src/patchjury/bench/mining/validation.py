@@ -36,7 +36,7 @@ class CannotTestError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class HiddenTests:
+class Checks:
     fail_to_pass: list[str]
     pass_to_pass: list[str]
 
@@ -54,10 +54,10 @@ def from_root(command: str, prefix: str) -> str:
     return f"cd {shlex.quote(f'./{prefix}')} || exit\n{command}" if prefix else command
 
 
-async def validate(workspace: Workspace, change: Change, command: str, repeats: int, timeout: float) -> HiddenTests:
+async def validate(workspace: Workspace, change: Change, command: str, repeats: int, timeout: float) -> Checks:
     """Raises UnfitError or CannotTestError. Rounds stop as soon as no test is left that could show the fix."""
     async with _rewound(workspace, change.base) as base:
-        rounds: list[HiddenTests] = []
+        rounds: list[Checks] = []
         for _ in range(repeats):
             after = await run_suite(base, command, change.fix, change.tests, timeout=timeout)
             if not rounds and not _passing(after):
@@ -71,17 +71,17 @@ async def validate(workspace: Workspace, change: Change, command: str, repeats: 
         return _steady(rounds)
 
 
-def _compare(before: SuiteRun, after: SuiteRun) -> HiddenTests:
+def _compare(before: SuiteRun, after: SuiteRun) -> Checks:
     if before.passed is None:
-        return HiddenTests(sorted(_passing(after)) if before.result.exit_code else [], [])
+        return Checks(sorted(_passing(after)) if before.result.exit_code else [], [])
     failing, newly_passing = before.passed.keys() - _passing(before), _passing(after) - _passing(before)
     # A test that was missing, or skipped, counts as failing only if something else broke, such as its file's import.
     fixed = newly_passing if failing - (after.passed or {}).keys() else newly_passing & failing
-    return HiddenTests(sorted(fixed), sorted(_passing(before) & _passing(after)))
+    return Checks(sorted(fixed), sorted(_passing(before) & _passing(after)))
 
 
-def _steady(rounds: list[HiddenTests]) -> HiddenTests:
-    return HiddenTests(
+def _steady(rounds: list[Checks]) -> Checks:
+    return Checks(
         sorted(set.intersection(*(set(tests.fail_to_pass) for tests in rounds))),
         sorted(set.intersection(*(set(tests.pass_to_pass) for tests in rounds))),
     )

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from patchjury.core.result import Attempt, Result
 from patchjury.core.rubric import MUST_HAVE
-from patchjury.core.transcript import Usage
+from patchjury.core.transcript import total
 from patchjury.report import wording
 from patchjury.report.findings import judged
 from patchjury.report.page import content
@@ -39,7 +39,7 @@ def render(result: Result) -> str:
         met=[verdict.met for _, verdict in pairs],
         must_haves=[verdict.met for item, verdict in pairs if item.weight == MUST_HAVE],
         scores=sorted(attempt.score for attempt in attempts if attempt.score is not None),
-        total=sum(result.usage.values(), Usage()),
+        total=total(result.usage.values()),
         data=content.overview(result, attempts, items),
         logs=content.logs(result),
     )

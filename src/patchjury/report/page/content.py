@@ -7,10 +7,10 @@ from patchjury.core.patch import FileChange, Patch
 from patchjury.core.result import Attempt, Result
 from patchjury.core.rubric import RubricItem
 from patchjury.core.text import clip
-from patchjury.core.transcript import Entry, Observation, Prompt, as_log
+from patchjury.core.transcript import Entry, Observation, Prompt, as_log, role_of
 from patchjury.report import wording
 from patchjury.report.findings import Place, cited, covering_test, judged, notes_on, untested
-from patchjury.store.run import RunFolder, role_of
+from patchjury.store.run import RunFolder
 
 FILE_LINES = 1_500
 PATCH_LINES = 6_000

@@ -1,7 +1,5 @@
-"""`doctor` and `clean`."""
+"""`doctor`: what is wrong with this machine, and how to mend it."""
 
-import asyncio
-import os
 import re
 import shutil
 import tempfile
@@ -10,16 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchjury.agent.runtime import ROLES, Runtime
-from patchjury.core.errors import InputError, PatchjuryError, SetupError
+from patchjury.core.errors import PatchjuryError, SetupError
 from patchjury.core.events import Listener
 from patchjury.core.settings import Settings
 from patchjury.core.tasks import together
 from patchjury.core.transcript import Instructions, Prompt, ToolSpec
 from patchjury.models.base import Request
 from patchjury.sandbox import choose_backend
-from patchjury.store.files import cache_root, locked, remove_tree, runs_root
-from patchjury.store.run import RunFolder
-from patchjury.workflows.runs import discard_work
+from patchjury.store.files import cache_root, remove_tree
 from patchjury.workspace.git import Git
 
 _OLDEST_GIT = (2, 32)
@@ -78,39 +74,3 @@ async def _check_models(settings: Settings, listener: Listener) -> str:
         for name in names:
             await runtime.pool[name].ask(request)
     return f"{', '.join(names)} answered"
-
-
-async def clean(*, everything: bool = False) -> tuple[int, list[Path]]:
-    """Remove caches and leftovers. Return the bytes freed, and the runs whose files are kept.
-
-    A run that is going is always kept. One that could resume goes, like all run folders, only with `everything`.
-    """
-    freed, kept = 0, []
-    for work in cache_root().glob("work/*"):
-        try:
-            run = RunFolder(Path(os.fsdecode((work / "run").read_bytes())))
-        except (OSError, InputError):
-            with locked(work) as idle:
-                freed += _remove(work) if idle else 0
-            continue
-        with locked(run.path) as idle:
-            if idle and (everything or run.complete or run.work != work):
-                freed += _size(work)
-                await (discard_work(run) if run.work == work else asyncio.to_thread(remove_tree, work))
-            else:
-                kept.append(run.path)
-    freed += sum(_remove(path) for path in cache_root().glob("*") if path.name != "work")
-    for path in runs_root().glob("*") if everything else ():
-        with locked(path) as idle:
-            freed += _remove(path) if idle else 0
-    return freed, kept
-
-
-def _remove(folder: Path) -> int:
-    size = _size(folder)
-    remove_tree(folder)
-    return size
-
-
-def _size(folder: Path) -> int:
-    return sum(os.lstat(Path(parent, name)).st_size for parent, _, names in os.walk(folder) for name in names)
