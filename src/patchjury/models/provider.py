@@ -18,6 +18,7 @@ from patchjury.core.text import one_line, redact, secret_values
 from patchjury.core.transcript import Reply
 from patchjury.models.base import Request
 from patchjury.models.prices import listed_context_window
+from patchjury.models.sdk import tune
 from patchjury.models.throttle import Throttle
 from patchjury.models.wire import Translator
 
@@ -51,6 +52,7 @@ class ProviderModel:
     def __init__(self, name: str, settings: Settings, throttle: Throttle, note: Callable[[str], None]) -> None:
         self.name = name
         self._model = _connect(name, settings.base_url)
+        self._sdk_options = tune(self._model)
         self._settings = settings
         self._throttle = throttle
         self._note = note
@@ -107,9 +109,7 @@ class ProviderModel:
         return reply
 
     def _options(self, request: Request) -> dict[str, Any]:
-        options = {
-            # The SDKs would retry even a spent quota, and each on its own schedule.
-            "max_retries": 0,
+        options = self._sdk_options | {
             "timeout": self._settings.request_timeout,
             "cache": {"messages": not request.one_off},
             "thinking": self._settings.effort,
