@@ -296,6 +296,8 @@ def test_pins_are_read_as_conda_exports_them(tmp_path):
 
     assert (pins.python, pins.conda, pins.pip) == ("3.9.20", {"six": "1.16.0"}, {"setuptools": "68.0.0"})
     assert pins.frozen_on == "2024-09-24"
+    path.write_text("dependencies:\n  - python=3.9.20\n  - pip:\n")
+    assert read_pins(path).pip == {}
     path.write_text("\n".join([*lines, "  - --index-url=elsewhere"]))
     with pytest.raises(InputError, match="without an exact version"):
         read_pins(path)

@@ -51,7 +51,8 @@ def read_pins(path: Path) -> Pins:
             raise InputError(f"{path} has {shown} without an exact version. Make it with `conda env export`.")
         return pin[1].lower(), *pin.groups("")[1:]
 
-    for_pip = {n: e["pip"] for n, e in enumerate(entries) if isinstance(e, dict) and isinstance(e.get("pip"), list)}
+    sections = {number: entry.get("pip", 0) for number, entry in enumerate(entries) if isinstance(entry, dict)}
+    for_pip = {number: section or [] for number, section in sections.items() if isinstance(section, list | None)}
     conda = [parts(_CONDA_PIN, entry) for number, entry in enumerate(entries) if number not in for_pip]
     pip = [parts(_PIP_PIN, entry) for section in for_pip.values() for entry in section]
     versions = {name: version for name, version, _ in conda}

@@ -23,12 +23,13 @@ def tune(model: Model) -> dict[str, Any]:
     return {}
 
 
-def _send_unexamined(resource: Any, field: str) -> None:
-    """The SDK walks each argument against its types, except `extra_body`. A history is long, and plain JSON already."""
+def _send_unexamined(resource: Any, history: str) -> None:
+    """The SDK walks each argument against its types, except `extra_body`. Ours are long, and plain JSON already."""
     create = resource.create
 
     def create_quickly(**arguments: Any) -> Any:
-        extra_body = {field: arguments[field], **(arguments.get("extra_body") or {})}
-        return create(**arguments | {field: [], "extra_body": extra_body})
+        moved = {name: arguments[name] for name in (history, "tools") if isinstance(arguments.get(name), list)}
+        extra_body = moved | (arguments.get("extra_body") or {})
+        return create(**arguments | {name: [] for name in moved} | {"extra_body": extra_body})
 
     resource.create = create_quickly
