@@ -1,6 +1,8 @@
 """The models of one job, under one cost limit and one limit on concurrent requests."""
 
-from collections.abc import Callable, Iterable
+import gc
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from patchjury.core.settings import Settings
@@ -11,6 +13,18 @@ from patchjury.models.throttle import Throttle
 
 # The author and the judge work beside the attempts.
 _EXTRA_REQUESTS = 2
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A provider's library makes a million objects that all stay, and walking them again and again is wasted."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +59,11 @@ class Pool:
         if self.stand_in:
             return self.stand_in
         if name not in self._models:
-            # This import takes most of a second, which commands without a model should not pay.
-            from patchjury.models.provider import ProviderModel
+            with _no_garbage_collection():
+                # This import takes most of a second, which commands without a model should not pay.
+                from patchjury.models.provider import ProviderModel
 
-            self._models[name] = ProviderModel(name, self._settings, self.throttle, self._note)
+                self._models[name] = ProviderModel(name, self._settings, self.throttle, self._note)
         return self._models[name]
 
     async def close(self) -> None:

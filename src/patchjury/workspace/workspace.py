@@ -6,8 +6,8 @@ import secrets
 import shlex
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchjury.core.errors import InputError, SetupError
@@ -60,6 +60,8 @@ class Workspace:
     environ: Mapping[str, str]
     folder: Path
     private: tuple[Path, ...]
+    _starting: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2 * (os.cpu_count() or 1)))
+    """A few at a time, so that the first attempts are at work while the rest start."""
 
     @classmethod
     async def create(
@@ -106,8 +108,12 @@ class Workspace:
     @asynccontextmanager
     async def sandbox(self, name: str, *patches: Patch) -> AsyncIterator[Sandbox]:
         """Start the sandbox of that name, with its earlier files if it has any, and apply patches."""
-        plan = await self._plan(name)
-        async with Sandbox(self.backend, plan, lambda: _clear_mount_points(plan)) as sandbox:
+        async with AsyncExitStack() as stack:
+            async with self._starting:
+                plan = await self._plan(name)
+                sandbox = await stack.enter_async_context(
+                    Sandbox(self.backend, plan, lambda: _clear_mount_points(plan))
+                )
             for patch in patches:
                 await self._apply(sandbox, patch)
             yield sandbox
