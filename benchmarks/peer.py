@@ -3,9 +3,10 @@
 python benchmarks/peer.py [FOLDER]      Installs both into FOLDER, or reuses what is there.
 
 patchjury keeps its sandbox and its run folder. The peer runs with no sandbox, and saves its trajectory as it
-does by default. Both are installed the same way, with compiled bytecode.
+does by default. Both are installed the same way, with compiled bytecode. Each figure is a median.
 """
 
+import statistics
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ from helpers import make_repo
 from scripted import ModelServer, Say, bash
 
 PEER = "mini-swe-agent==2.4.6"
+ROUNDS = 7
 OFFLINE = {
     "MSWEA_CONFIGURED": "1",
     "MSWEA_COST_TRACKING": "ignore_errors",
@@ -31,7 +33,7 @@ from minisweagent.environments.local import LocalEnvironment
 from minisweagent.models import get_model
 url, attempts, out = sys.argv[1], int(sys.argv[2]), tempfile.TemporaryDirectory()
 config = get_config_from_spec("mini.yaml")
-config["model"]["model_kwargs"]["api_base"] = url
+config["model"]["model_kwargs"] |= {"api_base": url, "timeout": 10}
 def attempt(number):
     options = config["agent"] | {"output_path": f"{out.name}/{number}.json", "cost_limit": 0}
     model = get_model("openai/scripted", config["model"])
@@ -60,17 +62,12 @@ def measure(model, launch, ending):
 
         model.solver = script
         timing = launch(attempts)
-        assert len(arrivals) == attempts * (length + 1)
+        # Under load, the peer now and then loses an answer and asks again.
+        assert len(arrivals) >= attempts * (length + 1), f"{launch.__name__} made {len(arrivals)} requests"
         return timing, arrivals[0] - timing.started
 
-    short, long = ([run(1, length) for _ in range(3)] for length in (0, 100))
-    cpu = [min(timing.cpu_seconds for timing, _ in runs) for runs in (short, long)]
-    return [
-        min(first for _, first in short + long),
-        (cpu[1] - cpu[0]) * 1000 / 100,
-        min(run(64, 20, 0.2)[0].seconds for _ in range(2)),
-        max(timing.peak_mb for timing, _ in long),
-    ]
+    (short, first), (long, _) = run(1, 0), run(1, 100)
+    return first, (long.cpu_seconds - short.cpu_seconds) * 1000 / 100, run(64, 20, 0.2)[0].seconds, long.peak_mb
 
 
 def main(folder):
@@ -88,11 +85,15 @@ def main(folder):
             env = OFFLINE | {"MSWEA_GLOBAL_CONFIG_DIR": str(scratch / "peer")}
             return timed(theirs / "bin/python", "-c", PEER_DRIVER, model.url, k, cwd=repo, env=env)
 
-        us = [*measure(model, launch_ours, Say("Done.")), megabytes_in(ours)]
-        peer = [
-            *measure(model, launch_theirs, bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")),
-            megabytes_in(theirs),
+        # In turns, so that a change in the machine's speed falls on both.
+        submit = bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
+        rounds = [
+            (measure(model, launch_ours, Say("Done.")), measure(model, launch_theirs, submit)) for _ in range(ROUNDS)
         ]
+    us, peer = (
+        [*map(statistics.median, zip(*results, strict=True)), megabytes_in(folder)]
+        for results, folder in zip(zip(*rounds, strict=True), (ours, theirs), strict=True)
+    )
     measures = [
         ("Launch to the first request, s", 2),
         ("CPU per step, 100 steps of 2 kB, ms", 3),
