@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from helpers import ISSUE, fixes, git, run_cli
+from helpers import ISSUE, PATCHJURY, fixes, git, run_cli
 
 # Reports every address that Python connects to or looks up, and then runs the command line.
 WATCHED = """
@@ -54,3 +54,12 @@ def test_only_the_model_endpoint_is_contacted(model, repo):
     port = model.url.split(":")[2].split("/")[0]
     assert done.returncode == 0
     assert {line for line in done.stderr.splitlines() if "CONTACT" in line} == {f"CONTACT ('127.0.0.1', {port})"}
+
+
+def test_a_reader_that_leaves_early_causes_no_error():
+    run = run_cli("demo", "--json").json["run"]
+    view = subprocess.Popen([*PATCHJURY, "view", run, "1"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+    view.stdout.close()
+
+    assert b"Broken" not in view.stderr.read()

@@ -21,7 +21,7 @@ from patchjury.core.errors import InputError, SetupError
 from patchjury.core.process import complaint, execute
 from patchjury.core.settings import Settings
 from patchjury.core.text import digest, well_formed
-from patchjury.sandbox import BACKENDS, choose_backend
+from patchjury.sandbox import backends, choose_backend
 from patchjury.store.files import cache_root, locked, made_once, remove_tree
 from patchjury.workspace.repository import Repository
 from patchjury.workspace.workspace import Workspace
@@ -190,7 +190,7 @@ async def task_workspace(source: Source, settings: Settings) -> AsyncIterator[Wo
 
 
 def check_sandbox(settings: Settings) -> None:
-    allowed: Sequence[str] = ("auto", *(name for name in BACKENDS if name != "none"))
+    allowed: Sequence[str] = ("auto", *(name for name in backends() if name != "none"))
     if settings.sandbox not in allowed:
         raise InputError(
             f"A benchmark cannot use `--sandbox {settings.sandbox}`: its code must not reach the answers. "

@@ -22,6 +22,8 @@ def patchjury() -> None:
     Try `patchjury demo` first. Exit status: 0 done and accepted, 1 no patch accepted, 2 bad input,
     3 could not finish.
     """
+    # Within click, a reader that has left, such as `head`, ends us quietly.
+    click.get_current_context().call_on_close(sys.stdout.flush)
 
 
 add_commands(patchjury, commands.__name__)

@@ -105,3 +105,8 @@ tasks = group(
     click.option("--only", multiple=True, metavar="GLOB", help="Just the tasks whose instance_id matches."),
     click.option("--repos", type=PATH, metavar="DIR", help="Local clones, named OWNER__NAME, OWNER/NAME or NAME."),
 )
+task_environment = group(
+    click.option("--environments", type=PATH, metavar="DIR", help="Pins.  [default: environments/ by the tasks]"),
+    click.option("--sandbox", metavar="NAME", help="bubblewrap, docker or podman.  [default: by task]"),
+    click.option("--image", metavar="IMAGE", help="For tasks that have none of their own."),
+)

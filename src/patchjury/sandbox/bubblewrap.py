@@ -94,3 +94,6 @@ def _source(mount: Mount) -> list[str | Path]:
         mount.folder,
         work,
     ]
+
+
+OFFERS = {"bubblewrap": Bubblewrap}

@@ -95,3 +95,6 @@ class Container:
         if self._prepared:
             await execute(self._engine, "rm", "--force", f"{self._prefix}-setup", env=self._environment)
             await execute(self._engine, "rmi", self._prepared, env=self._environment)
+
+
+OFFERS = {"docker": Container, "podman": Container}

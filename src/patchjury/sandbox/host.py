@@ -26,3 +26,6 @@ class Host:
 
     async def discard(self) -> None:
         pass
+
+
+OFFERS = {"none": Host}

@@ -46,3 +46,6 @@ class Classifier(Verifier):
         )
         estimate = await consult_once(runtime, f"classifier/{patch.fingerprint[:12]}", role, submission)
         return self.by_threshold(patch, estimate.probability, 0.5, estimate.reason, *shown.notes)
+
+
+OFFERS = {"classifier": Classifier}

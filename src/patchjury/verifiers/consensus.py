@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from rapidfuzz.distance import Indel
-
 from patchjury.core.grade import Grade
 from patchjury.core.patch import Patch
 from patchjury.verifiers.base import Case, Ranking, Verifier
@@ -42,11 +40,21 @@ class Consensus(Verifier):
     def _likeness(self, one: str, two: str) -> float:
         pair = (one, two) if one < two else (two, one)
         if pair not in self._pairs:
-            self._pairs[pair] = Indel.normalized_similarity(self._texts[one], self._texts[two])
+            self._pairs[pair] = likeness(self._texts[one], self._texts[two])
         return self._pairs[pair]
+
+
+def likeness(one: str, two: str) -> float:
+    # Every verifier's module is loaded for every job, and few of them need this library.
+    from rapidfuzz.distance import Indel
+
+    return Indel.normalized_similarity(one, two)
 
 
 def changed_lines(patch: Patch) -> str:
     hunks = (hunk for file in patch.files for hunk in file.hunks)
     lines = (line for hunk in hunks for line in hunk.body.split(b"\n") if line[:1] in (b"+", b"-"))
     return b"\n".join(lines)[:_COMPARED_CHARACTERS].decode(errors="replace")
+
+
+OFFERS = {"consensus": Consensus}

@@ -68,3 +68,6 @@ class GeneratedTests(Verifier):
         if result.exit_code == 0:
             return Grade(patch, 1.0, accepted=True)
         return Grade(patch, 0.0, notes=(f"The generated test fails:\n{clip(result.output.strip(), 1500)}",))
+
+
+OFFERS = {"tests": GeneratedTests}

@@ -50,3 +50,6 @@ class Hybrid(Jury):
         self._generated = generated
         if self.case.workspace and generated.test.existing_tests and not self.case.runtime.settings.test:
             self._existing = ProjectTests(self.case.workspace, generated.test.existing_tests)
+
+
+OFFERS = {"hybrid": Hybrid}

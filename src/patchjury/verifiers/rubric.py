@@ -58,3 +58,6 @@ def _with_items(rubric: Rubric, extra: tuple[RubricItem, ...]) -> Rubric:
     taken = {item.id.casefold() for item in extra}
     own = (replace(item, id=f"{item.id}-author") if item.id.casefold() in taken else item for item in rubric.items)
     return replace(rubric, items=(*own, *extra))
+
+
+OFFERS = {"rubric": RubricVerifier, "paper": Paper, "blind-rubric": BlindRubric}

@@ -1,13 +1,11 @@
 """A baseline: likeness to a reference patch that an agent writes."""
 
-from rapidfuzz.distance import Indel
-
 from patchjury.agent.solver import Solver
 from patchjury.core.errors import ModelError
 from patchjury.core.grade import Grade
 from patchjury.core.patch import Patch
 from patchjury.verifiers.base import Verifier
-from patchjury.verifiers.consensus import changed_lines
+from patchjury.verifiers.consensus import changed_lines, likeness
 from patchjury.workspace.staging import patched_files
 
 
@@ -28,4 +26,7 @@ class Similarity(Verifier):
     async def assess(self, patch: Patch) -> Grade:
         assert self.case.tree
         await patched_files(self.case.tree, patch)
-        return self.by_threshold(patch, Indel.normalized_similarity(self._reference, changed_lines(patch)), 0)
+        return self.by_threshold(patch, likeness(self._reference, changed_lines(patch)), 0)
+
+
+OFFERS = {"similarity": Similarity}

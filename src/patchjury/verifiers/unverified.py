@@ -13,3 +13,6 @@ class Unverified(Verifier):
 
     async def rank(self, grades: Sequence[Grade]) -> Ranking:
         return Ranking([float(grade.accepted) for grade in grades], "Nothing was verified.")
+
+
+OFFERS = {"none": Unverified}

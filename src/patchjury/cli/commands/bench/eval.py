@@ -14,13 +14,11 @@ from patchjury.cli import cluster, options
 @click.option(
     "--candidates", "--predictions", required=True, metavar="FILE|gold", help="The patches; gold is the reference ones."
 )
-@click.option("--environments", type=options.PATH, metavar="DIR", help="Pins.  [default: environments/ by the tasks]")
+@options.task_environment
 @click.option(
     "--out", type=options.PATH, metavar="FILE", help="Write the candidates with their verdicts, as JSON Lines."
 )
-@click.option("--sandbox", metavar="NAME", help="bubblewrap, docker or podman.  [default: by task]")
 @click.option("--network", is_flag=True, help="Give the tests, and so the patches, the network.")
-@click.option("--image", metavar="IMAGE", help="For tasks that have none of their own.")
 @click.option(
     "--timeout",
     type=click.IntRange(1, 10**6),

@@ -9,12 +9,10 @@ from patchjury.cli import cluster, options
 
 @click.command("run")
 @options.tasks
-@click.option("--environments", type=options.PATH, metavar="DIR", help="Pins.  [default: environments/ by the tasks]")
+@options.task_environment
 @click.option("-k", type=int, metavar="N", help="Attempts at each task.  [default: 4]")
 @click.option("--out", required=True, type=options.PATH, metavar="DIR", help="A new folder, or a run to go on with.")
 @click.option("--verifier", default="none", metavar="NAME", help="Also pick one patch for each task.  [default: none]")
-@click.option("--sandbox", metavar="NAME", help="bubblewrap, docker or podman.  [default: by task]")
-@click.option("--image", metavar="IMAGE", help="For tasks that have none of their own.")
 @options.group(options.limits, options.models, cluster.ray, options.as_json)
 def command(
     tasks: str,
