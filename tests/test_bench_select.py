@@ -138,3 +138,15 @@ def test_a_verifier_that_fails_is_no_better_than_chance(select, model):
 
     assert (done.returncode, done.json["best_at_k"]["2"]["classifier"]) == (3, 0.5)
     assert done.json["verifiers"]["classifier"]["ungraded"] == 2
+
+
+def test_an_ungraded_patch_beats_none_and_a_report_keeps_no_old_table(select, model, tmp_path):
+    model.judge = lambda request: fail(400)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/axes.csv").write_text("From an earlier report.")
+
+    done = select([[(fix_diff(), True), (None, False)]], "--verifier", "rubric")
+    run_cli("bench", "report", tmp_path / "out")
+
+    assert done.json["best_at_k"]["2"]["rubric"] == 1
+    assert "earlier report" not in "".join(path.read_text() for path in (tmp_path / "out").glob("*.csv"))

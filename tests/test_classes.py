@@ -148,3 +148,14 @@ def test_the_guides_commands_work(model, repo, submissions, tmp_path, monkeypatc
         "report.html",
         "rubrics.yaml",
     }
+
+
+def test_a_copy_beside_a_cover_note_is_found(grade, repo, submissions):
+    for student, note in (("dee", "README.md"), ("eve", "notes.txt")):
+        copy(repo, submissions / student / "homework", fixed("# unmet: I1"))
+        write_files(submissions / student, {note: "Here it is.\n"})
+    copy(repo, submissions / "fay/one", fixed())
+    copy(repo, submissions / "fay/two", fixed())
+
+    assert [row["points"] for row in grade().rows.values()] == ["16", "16", ""]
+    assert "homework" not in (submissions.parent / "grades/feedback/dee.html").read_text()

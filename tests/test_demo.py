@@ -63,3 +63,11 @@ def test_a_reader_that_leaves_early_causes_no_error():
     view.stdout.close()
 
     assert b"Broken" not in view.stderr.read()
+
+
+def test_an_export_is_written_through_a_link(tmp_path):
+    (tmp_path / "link").symlink_to("real")
+
+    run_cli("export", "rubrics", run_cli("demo", "--json").json["run"], "--out", tmp_path / "link")
+
+    assert ((tmp_path / "link").is_symlink(), "SA1" in (tmp_path / "real").read_text()) == (True, True)

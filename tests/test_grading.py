@@ -2,10 +2,11 @@
 
 import json
 import random
+import subprocess
 from fractions import Fraction
 
 import pytest
-from helpers import ISSUE, commit, fix_diff, git, run_cli, state_of, write_files
+from helpers import ISSUE, PATCHJURY, commit, fix_diff, git, run_cli, state_of, write_files
 from scripted import Say, call, fail, rubric_data, steps, verdicts
 
 import patchjury
@@ -288,3 +289,39 @@ def test_a_search_in_no_file_is_not_taken_for_a_search_with_no_match(model, repo
     patchjury.write_rubric_sync(ISSUE, repo, settings=settings())
 
     assert [result[:16] for result in model.requests[-1].results] == ["Error: No file i", "No line matches."]
+
+
+def test_two_different_answers_in_one_reply_count_for_nothing(model, rubric_file, settings):
+    model.judge = lambda request: verdicts(request) + verdicts(request, ["SA1"])
+
+    result = patchjury.grade_sync(rubric_file, ISSUE, [patchjury.Patch.parse(fix_diff())], settings=settings())
+
+    assert (result.grades[0].score, result.accepted) == (None, False)
+
+
+def test_grade_obeys_the_settings_of_the_repository_it_is_run_in(model, repo, rubric_file, settings, monkeypatch):
+    (repo / "patchjury.toml").write_text('exclude = ["secret.txt"]')
+    monkeypatch.chdir(repo)
+    patch = patchjury.Patch.parse(fix_diff() + "--- /dev/null\n+++ ivy_smith/secret.txt\n@@ -0,0 +1 @@\n+hush\n")
+    other = patchjury.Patch.parse("--- /dev/null\n+++ ivy_smith/open.txt\n@@ -0,0 +1 @@\n+hello\n")
+
+    patchjury.grade_sync(rubric_file, ISSUE, [patch, other], settings=settings())
+
+    told = "".join(request.text for request in model.requests)
+    assert [word in told for word in ("hush", "ivy_smith", "+++ b/open.txt")] == [False, False, True]
+
+
+def test_a_report_never_overwrites_an_input(model, rubric_file, issue_file, tmp_path):
+    (patch := tmp_path / "fix.diff").write_text(fix_diff())
+
+    done = run_cli("grade", "--rubric", rubric_file, "--issue", issue_file, patch, "--csv", patch, *model.options)
+
+    assert (done.returncode, patch.read_text()) == (2, fix_diff())
+
+
+def test_a_review_s_redirected_output_is_no_part_of_the_change(model, repo, issue_file):
+    with (repo / "out.json").open("w") as out:
+        arguments = ["review", "--repo", repo, "--base", "HEAD", "--issue", issue_file, *model.options]
+        done = subprocess.run([*PATCHJURY, *arguments], stdout=out)
+
+    assert (done.returncode, model.requests) == (1, [])

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import ISSUE, commit, fix_diff, git, make_repo, state_of, write_files
+from helpers import BUGGY, ISSUE, commit, fix_diff, git, make_repo, state_of, write_files
 from reviewing import fixed, invoke, push
 
 import patchjury
@@ -83,3 +83,15 @@ def test_a_run_that_cannot_start_leaves_the_user_s_folder_and_none_of_its_own(re
             patchjury.pick_sync(ISSUE, [patchjury.Patch.parse(fix_diff())], repo, settings=chosen, out=tmp_path / name)
 
     assert (list((tmp_path / "mine").iterdir()), (tmp_path / "new").exists()) == ([], False)
+
+
+def test_a_branch_is_merged_onto_a_head_that_has_moved_on(pick, repo):
+    push(repo, fixed(), "agent")
+    commit(repo, {"calc.py": "import os\n\n\n" + BUGGY})
+    before = state_of(repo)
+
+    result = pick("agent")
+
+    assert (result.accepted, state_of(repo)) == (True, before)
+    git(repo, "apply", result.winner.patch_path)
+    assert (repo / "calc.py").read_text() == "import os\n\n\n" + fixed()["calc.py"]

@@ -33,6 +33,7 @@ _NUDGES = 3
 _FULL = 0.85
 _CUT_OFF = "Your reply was cut off by the output limit, so nothing in it was run. Go on in smaller pieces."
 _MALFORMED = "Your tool call was malformed, so nothing was run. Call one listed tool, with valid and shorter arguments."
+_CONFLICTING = "Your reply hands in several different answers, so none counts. Hand in one that is complete."
 _INTERRUPTED = (
     "The run was interrupted here, and this call was not made again: it may have had all, some or none of "
     "its effect. Your files are kept, but the shell is new. Check before you go on."
@@ -89,8 +90,10 @@ class Agent:
         submission = self._role.submission
         if reply.finish == "refused":
             return "refused"
+        answers = {call.arguments for call in reply.calls if submission and call.name == submission.name}
+        refusal = _CUT_OFF if reply.finish == "cut_off" else _CONFLICTING if len(answers) > 1 else None
         for call in calls:
-            observation = await self._observe(call, cut_off=reply.finish == "cut_off", resumed=resumed)
+            observation = await self._observe(call, refusal, resumed=resumed)
             if submission and submission.submitted:
                 return "finished"
             self._journal.append(observation)
@@ -101,11 +104,11 @@ class Agent:
             self._journal.append(Prompt(f"Two turns are left. Call `{submission.name}` now."))
         return None
 
-    async def _observe(self, call: ToolCall, *, cut_off: bool, resumed: bool) -> Observation:
+    async def _observe(self, call: ToolCall, refusal: str | None = None, *, resumed: bool = False) -> Observation:
         tool, failed = self._tools.get(call.name), False
         try:
-            if cut_off:
-                raise ToolError(_CUT_OFF)
+            if refusal:
+                raise ToolError(refusal)
             if not tool:
                 raise ToolError(f"Unknown tool {call.name!r}. The tools are {', '.join(self._tools)}.")
             if resumed and not tool.repeatable:
@@ -126,7 +129,7 @@ class Agent:
                 return "finished"
             nudge = "Your reply was empty. Call a tool to go on, or say what you did if you have finished."
         elif as_json := re.fullmatch(r"(?:```(?:json)?\s*)?(\{.*\})(?:\s*```)?", text, re.DOTALL):
-            observation = await self._observe(ToolCall("", submission.name, as_json[1]), cut_off=False, resumed=False)
+            observation = await self._observe(ToolCall("", submission.name, as_json[1]))
             if submission.submitted:
                 return "finished"
             nudge = observation.text

@@ -17,6 +17,9 @@ from patchjury.report.formats.csv import spreadsheet
 from patchjury.report.formats.markdown import inert
 from patchjury.store.files import write_atomically
 
+# An earlier report in the same folder may have had these.
+_OPTIONAL_FILES = ("axes.csv", "early-stop.csv", "objections.csv")
+
 
 def write_report(source: Path, out: Path | None = None) -> list[Path]:
     """`source` is what `bench select` wrote: its folder, or its JSON. Return the files written."""
@@ -29,6 +32,8 @@ def write_report(source: Path, out: Path | None = None) -> list[Path]:
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"{path} is not the result of `patchjury bench select`.") from None
     folder = out or path.parent
+    for name in set(_OPTIONAL_FILES) - files.keys():
+        (folder / name).unlink(missing_ok=True)
     for name, text in files.items():
         write_atomically(folder / name, well_formed(text).encode())
     return [folder / name for name in files]

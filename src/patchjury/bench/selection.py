@@ -104,7 +104,7 @@ async def _select(runtime: Runtime, job: Job) -> TaskRecord:
             Judged(
                 bool(candidate.resolved),
                 score,
-                _known(standing),
+                _known(grade, standing),
                 grade.accepted,
                 grade.ungraded,
                 dict(grade.axes),
@@ -188,7 +188,10 @@ def _save(case: Case, grades: Sequence[Grade], rubric: Rubric | None) -> dict[st
     return usage
 
 
-def _known(standing: float | None) -> float:
+def _known(grade: Grade, standing: float | None) -> float:
+    """As in `pick`, any patch beats none."""
+    if not grade.patch:
+        return 2 * UNGRADED
     return UNGRADED if standing is None else standing
 
 
@@ -214,7 +217,7 @@ async def _best_at(k: int, job: Job, verifier: Verifier, grades: Sequence[Grade]
             picks.append(float(labels[subset[0]]))
             continue
         standings = (await verifier.rank([grades[index] for index in subset])).standings
-        picks.append(best_at_k([(_known(s), labels[i]) for s, i in zip(standings, subset, strict=True)], k))
+        picks.append(best_at_k([(_known(grades[i], s), labels[i]) for s, i in zip(standings, subset, strict=True)], k))
     return mean(picks) or 0.0
 
 

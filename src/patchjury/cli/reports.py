@@ -1,5 +1,6 @@
 """The options that write a result to files: one for each module of `report.formats`."""
 
+import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -24,6 +25,10 @@ def report_options(command: Callable[..., None]) -> Callable[..., None]:
         reports = {name: path for name in FORMATS if (path := chosen.pop(name))}
         if len({path.resolve() for path in reports.values()}) < len(reports):
             raise click.UsageError("Give each report a file of its own.")
+        given = (each for value in chosen.values() for each in (value if isinstance(value, tuple) else [value]))
+        others = {os.path.realpath(each) for each in given if isinstance(each, str | Path) and os.path.isfile(each)}
+        if taken := [path for path in reports.values() if os.path.realpath(path) in others]:
+            raise click.UsageError(f"A report would overwrite {taken[0]}, which this command also uses.")
         check_writable(*reports.values())
         command(reports=reports, **chosen)
 

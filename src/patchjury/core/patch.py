@@ -66,6 +66,13 @@ class FileChange:
     def text(self) -> str:
         """The diff for a reader: binary content is named, not spelled out."""
         header, encoded, _ = self.data.partition(b"\nGIT binary patch\n") if self.binary else (self.data, b"", b"")
+        if header.startswith(b"--- "):
+            # Plain `diff` names its two folders, which may tell whose work this is.
+            old, new = (
+                f"{side}/{path}" if path else "/dev/null"
+                for side, path in zip("ab", (self.old_path, self.new_path), strict=True)
+            )
+            header = f"--- {old}\n+++ {new}\n".encode(errors="replace") + header.split(b"\n", 2)[2]
         return header.decode(errors="replace") + ("\n[binary content]\n" if encoded else "")
 
 

@@ -5,10 +5,12 @@ import fcntl
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
@@ -21,15 +23,32 @@ def runs_root() -> Path:
     return platformdirs.user_state_path("patchjury").resolve() / "runs"
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole. A link or a device is written through."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    through = path.is_symlink() or (path.exists() and not path.is_file())
+    draft = Path(tempfile.gettempdir() if through else path.parent, f".{uuid.uuid4().hex}.part")
     try:
-        draft.write_bytes(data)
-        draft.replace(path)
+        with draft.open("w+b") as file:
+            yield file
+            if through:
+                file.seek(0)
+                with path.open("wb") as target:
+                    shutil.copyfileobj(file, target)
+        if not through:
+            draft.replace(path)
     except OSError as error:
+        if error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+    finally:
         draft.unlink(missing_ok=True)
-        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
 
 
 def write_json(path: Path, value: object) -> None:

@@ -41,10 +41,13 @@ async def _load(name: str, repository: Repository | None) -> Patch:
         return Patch.load(name)
     head = await repository.commit("HEAD")
     if head and is_folder and os.path.exists(Path(name, ".git")):
-        return await _worktree(Path(name).resolve(), repository, head)
-    if head and (tip := await repository.commit(name)):
-        return await diff_commits(repository, await merge_base(repository, head, tip), tip)
-    raise InputError(f"{name} is not a patch file, a git worktree, or a branch of {repository.root}.")
+        patch = await _worktree(Path(name).resolve(), repository, head)
+    elif head and (tip := await repository.commit(name)):
+        patch = await diff_commits(repository, await merge_base(repository, head, tip), tip)
+    else:
+        raise InputError(f"{name} is not a patch file, a git worktree, or a branch of {repository.root}.")
+    # Our branch may have moved on since the candidate left it.
+    return await (await FolderDiffs.open(repository)).rebase(patch, head)
 
 
 async def _worktree(folder: Path, repository: Repository, head: str) -> Patch:

@@ -115,13 +115,22 @@ class Starter:
         return Patch.load(path)
 
     def _copy_in(self, folder: Path) -> Path:
-        """Unpacking an archive often leaves the copy a folder or two down."""
-        entries = _entries(folder)
-        if not self._top_level or any(entry.name in self._top_level for entry in entries):
+        """Unpacking an archive often leaves the copy a folder or two down, perhaps beside a cover note."""
+        here = self._shared(folder)
+        if here == self._top_level:
             return folder.resolve()
-        if len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink():
-            return self._copy_in(entries[0])
+        inner = [path for path in _entries(folder) if path.name not in here and path.is_dir() and not path.is_symlink()]
+        fuller = [path for path in inner if len(self._shared(path)) > len(here)]
+        if here and not fuller:
+            return folder.resolve()
+        if len(likely := fuller or inner) == 1 and all(name.lower().startswith("readme") for name in here):
+            return self._copy_in(likely[0])
+        if fuller:
+            raise InputError(f"It holds more than one copy of the starter: see {fuller[0].name}. Leave just one.")
         raise InputError("It has none of the starter's files. Hand in a whole copy of the starter, or a patch.")
+
+    def _shared(self, folder: Path) -> set[str]:
+        return self._top_level & {path.name for path in _entries(folder)}
 
 
 def _students(folder: Path, ours: set[Path]) -> dict[str, Path]:

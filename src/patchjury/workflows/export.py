@@ -19,7 +19,7 @@ from patchjury.core.text import digest
 from patchjury.core.transcript import Entry, Reply, Stop, role_of, usage_of
 from patchjury.report.atif import as_atif
 from patchjury.report.chat import Style, as_chat, contexts, handed_in
-from patchjury.store.files import write_atomically, write_json
+from patchjury.store.files import replacing, write_atomically, write_json
 from patchjury.store.run import MARKER, RunFolder
 
 Row = dict[str, Any]
@@ -184,17 +184,11 @@ def _provenance(run: RunFolder) -> Row:
 
 def _write_rows(rows: Iterable[Row], out: Path, exported: Exported, noun: str) -> Exported:
     """A failure leaves an earlier export as it was."""
-    draft = out.with_name(f".{out.name}.part")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            for row in rows:
-                file.write(json.dumps(row) + "\n")
-                exported.written += 1
-        _unless_empty(exported, noun)
-        draft.replace(out)
-    finally:
-        draft.unlink(missing_ok=True)
-    return exported
+    with replacing(out) as file:
+        for row in rows:
+            file.write(json.dumps(row).encode() + b"\n")
+            exported.written += 1
+        return _unless_empty(exported, noun)
 
 
 def _unless_empty(exported: Exported, noun: str) -> Exported:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from patchjury.agent.runtime import Runtime
-from patchjury.core.errors import InputError
+from patchjury.core.errors import InputError, PatchjuryError
 from patchjury.core.events import AttemptChanged, Listener, ignore
 from patchjury.core.result import Attempt, Result
 from patchjury.core.rubric import Rubric
@@ -48,9 +48,18 @@ async def grade(
     tree = checkout.tree if checkout else None
     loaded = await load_issue(issue, settings, listener, tree)
     candidates = await load_candidates(patches, tree.repository if tree else None)
-    async with Runtime.open(checkout.settings if checkout else settings, listener) as runtime:
+    async with Runtime.open(checkout.settings if checkout else await _as_here(settings, listener), listener) as runtime:
         await runtime.connect("judge")
         return await judge_all(Case(runtime, loaded, tree, rubric=loaded_rubric), candidates)
+
+
+async def _as_here(settings: Settings, listener: Listener) -> Settings:
+    """The exclusions and limits of the repository that we are in hold even where it is not read."""
+    try:
+        repository = await Repository.open(".")
+    except PatchjuryError:
+        return settings
+    return (await open_checkout(repository, settings, listener)).settings
 
 
 async def author(case: Case) -> Rubric:

@@ -3,7 +3,8 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from patchjury.core.errors import InputError
@@ -71,12 +72,7 @@ class FolderDiffs:
 
         `leave_out` names untracked files that are no part of the change.
         """
-        with tempfile.TemporaryDirectory(prefix="patchjury-") as scratch:
-            (Path(scratch) / "info").mkdir()
-            (Path(scratch) / "info/alternates").write_bytes(os.fsencode(f"{self._objects}\n"))
-            # Our repository's settings count, never those in the folder's own `.git`.
-            store, index = {"GIT_DIR": self._git_dir, "GIT_OBJECT_DIRECTORY": scratch}, Path(scratch, "index")
-            git = Git(folder, store | {"GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(index)})
+        with self._scratch_git(folder) as (git, store, index):
             options = (*_OWN_INDEX, *(_AS_COPY if is_copy else ()))
             await self._fill(index, git, tracked_at or base)
             tagged = await git.fields(*options, "ls-files", "-tz", "--modified", "--others", "--exclude-standard")
@@ -89,6 +85,28 @@ class FolderDiffs:
                 if paths:
                     await git(*options, "update-index", flag, "--replace", "-z", "--stdin", stdin=nul_separated(paths))
             return await _diff_trees(store, base, await git.line(*options, "write-tree", "--missing-ok"))
+
+    async def rebase(self, patch: Patch, onto: str) -> Patch:
+        """The same change on a later commit. One that conflicts there is returned as it is."""
+        with (
+            tempfile.TemporaryDirectory(prefix="patchjury-") as empty,
+            self._scratch_git(Path(empty)) as (git, store, _),
+        ):
+            await git(*_OWN_INDEX, "read-tree", onto)
+            merging = ("apply", "--cached", "--3way", "--whitespace=nowarn")
+            if (await git.attempt(*_OWN_INDEX, *merging, stdin=patch.data)).returncode:
+                return patch
+            return await _diff_trees(store, onto, await git.line("write-tree", "--missing-ok"))
+
+    @contextmanager
+    def _scratch_git(self, folder: Path) -> Iterator[tuple[Git, dict[str, str], Path]]:
+        """A git that writes objects and an index of its own, with the variables that name those objects."""
+        with tempfile.TemporaryDirectory(prefix="patchjury-") as scratch:
+            (Path(scratch) / "info").mkdir()
+            (Path(scratch) / "info/alternates").write_bytes(os.fsencode(f"{self._objects}\n"))
+            # Our repository's settings count, never those in the folder's own `.git`.
+            store, index = {"GIT_DIR": self._git_dir, "GIT_OBJECT_DIRECTORY": scratch}, Path(scratch, "index")
+            yield Git(folder, store | {"GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(index)}), store, index
 
     async def _fill(self, index: Path, git: Git, commit: str) -> None:
         own_index = Path(self._git_dir, "index")

@@ -50,7 +50,8 @@ def command(
     elif base and issue and not (url or comment):
         from patchjury.workflows.review import review
 
-        outputs = [*reports.values(), *filter(None, [save_rubric])]
+        # The shell may have made a file for our output in the working tree.
+        outputs = [*reports.values(), *filter(None, [save_rubric]), Path("/dev/stdout"), Path("/dev/stderr")]
         job = partial(review, issue_argument(issue), base, repo, head=head, rubric=rubric, leave_out=outputs)
     else:
         raise click.UsageError("Give either --base and --issue, or a pull request's URL. --comment needs the URL.")
