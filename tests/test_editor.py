@@ -162,3 +162,9 @@ def test_pictures_in_the_issue_reach_every_role_and_others_stay_put(model, repo,
 
     assert {request.role: len(request.images) for request in model.requests} == {"solver": 1, "author": 1, "judge": 1}
     assert sum("left out" in getattr(note, "text", "") for note in notes) == 1
+
+
+def test_a_misnamed_replacement_deletes_nothing(attempt, repo):
+    result, answers = attempt(edit("str_replace", repo / "calc.py", old_str="a - b", new_string="a + b"))
+
+    assert (result.winner, "not new_string" in answers[0]) == (None, True)

@@ -159,3 +159,40 @@ def test_only_what_looks_like_a_key_is_masked(attempt, monkeypatch):
     monkeypatch.setenv("SERVICE_TOKEN", "tok-12345678")
 
     assert attempt(bash("echo postgres tok-12345678"))[1] == ["postgres [redacted]"]
+
+
+def test_a_repository_cannot_undo_an_exclusion_and_no_env_file_is_lent(attempt, repo):
+    commit(repo, {"s/k": "private", "patchjury.toml": 'exclude = ["!*", "!s/k"]', ".gitignore": ".env*\n"})
+    write_files(repo, dict.fromkeys((".env~", ".env-local", ".env_prod", ".envs/.production/.django"), "private"))
+
+    assert attempt(bash("grep -rl private . | wc -l"), exclude=["s/"])[1] == ["0"]
+
+
+def test_broken_links_in_the_repository_are_just_links(attempt, repo):
+    (repo / "loop").symlink_to("loop")
+    (repo / "through").symlink_to("calc.py/x")
+    commit(repo, {"note.txt": "1"})
+
+    assert attempt(bash("readlink loop through"))[1] == ["loop\ncalc.py/x"]
+
+
+def test_a_patch_has_what_was_unignored_and_no_environment_or_endless_folder(attempt, repo):
+    commit(repo, {".gitignore": "*.gen\n"})
+    nest = "import os\nfor _ in range(300): os.mkdir('d' * 20); os.chdir('d' * 20)\nopen('f', 'w')"
+
+    result, _ = attempt(
+        bash("echo '!new.gen' >> .gitignore; touch new.gen other.gen; python3 -m venv --without-pip env"),
+        bash(f'python3 -c "{nest}"'),
+    )
+
+    assert [file.path for file in result.winner.patch.files] == [".gitignore", "new.gen"]
+    assert [name[:4] for name in result.winner.left_out] == ["dddd", "env/", "othe"]
+
+
+def test_apply_changes_a_file_that_git_converts(model, repo, settings):
+    commit(repo, {".gitattributes": "*.txt working-tree-encoding=UTF-16\n", "a.txt": "old\n".encode("utf-16")})
+    model.solver = steps(bash("printf 'new\\n' | iconv -t UTF-16 > a.txt"))
+
+    result = patchjury.solve_sync(ISSUE, repo, settings=settings(k=1, verifier="none"), apply=True)
+
+    assert (result.applied, (repo / "a.txt").read_text("utf-16")) == (True, "new\n")

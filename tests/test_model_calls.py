@@ -268,3 +268,10 @@ def test_a_server_of_your_own_gets_plain_text_in_turns_that_alternate(model, rep
     assert [[(m["role"], type(m["content"])) for m in each] for each in openings] == [
         [("system", str), ("user", str)]
     ] * 3
+
+
+@pytest.mark.parametrize("key", ["sk-pasted…", "sk-pasted\r"])
+def test_a_badly_pasted_key_is_named_at_once(model, repo, issue_file, key):
+    done = run_cli("solve", "--repo", repo, "--issue", issue_file, *model.options, env={"PATCHJURY_API_KEY": key})
+
+    assert (done.returncode, "PATCHJURY_API_KEY holds" in done.stderr, "pasted" in done.stderr) == (2, True, False)

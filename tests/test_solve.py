@@ -246,10 +246,11 @@ async def test_the_blocking_twin_works_where_a_loop_already_runs(model, repo, se
     assert patchjury.solve_sync(ISSUE, repo, settings=settings(k=1)).accepted
 
 
-def test_a_test_command_that_cannot_run_accepts_nothing(model, repo, settings):
+@pytest.mark.parametrize(("command", "said"), [("pytets", "command not found"), ("python3 -m pytets", "No module")])
+def test_a_test_command_that_cannot_run_accepts_nothing(model, repo, settings, command, said):
     model.solver = fixes()
 
-    result = patchjury.solve_sync(ISSUE, repo, settings=settings(k=1, verifier="none", test="pytets"))
+    result = patchjury.solve_sync(ISSUE, repo, settings=settings(k=1, verifier="none", test=command))
 
     assert not result.accepted
-    assert "command not found" in result.winner.grade.notes[0]
+    assert said in result.winner.grade.notes[0]

@@ -1,11 +1,11 @@
 """The paths and symbols that a rubric says exist, checked against the repository."""
 
-import asyncio
 import re
 from collections.abc import Iterator
 
 from patchjury.core.issue import Issue
 from patchjury.core.rubric import Rubric
+from patchjury.core.tasks import together
 from patchjury.workspace.tree import Tree
 
 _PATH = re.compile(r"(?<![\w/.:*~-])(?:\./)?((?:[\w.-]+/)*[\w-][\w.-]*\.([A-Za-z]\w{0,5}))(?![\w/(*])")
@@ -38,7 +38,7 @@ async def wrong_citations(rubric: Rubric, issue: Issue, tree: Tree) -> dict[str,
                 symbols[name] = item.id
     # A file's name may also be an example that the code handles, so its text counts too.
     names = [name for name in paths | symbols if name not in issue.text]
-    found = await asyncio.gather(*(tree.search(name, flags=("-F", "-w")) for name in names))
+    found = await together(tree.search(name, flags=("-F", "-w")) for name in names)
     return {
         name: f"{(paths | symbols)[name]} cites `{name}`, which does not exist. Correct it, or say that it is new."
         for name, matches in zip(names, found, strict=True)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -19,6 +19,12 @@ async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:
         return [task.result() for task in tasks]
     finally:
         await stop(*tasks)
+
+
+async def both(first: Awaitable[T], second: Awaitable[R]) -> tuple[T, R]:
+    """`together`, for two jobs of different types."""
+    one, two = await together(list[Awaitable[Any]]([first, second]))
+    return one, two
 
 
 async def stop(*tasks: "asyncio.Future[T]") -> None:

@@ -179,6 +179,12 @@ class ProviderModel:
 
 def _connect(name: str, base_url: str | None) -> models.Model:
     provider, _, bare_name = name.partition(":")
+    owner = "PATCHJURY" if base_url else provider.partition("-")[0].upper()
+    for variable in (f"{owner}_API_KEY", *["GEMINI_API_KEY"] * (owner == "GOOGLE")):
+        if re.search("[^!-~]", os.environ.get(variable, "")):
+            raise InputError(
+                f"{variable} holds a space, a line end or another character that no key has. Set it again."
+            )
     try:
         if not base_url:
             if not bare_name:

@@ -74,7 +74,7 @@ def open_up(root: Path) -> None:
     """Give the owner access to every folder: overlays, Go's cache and attempts all leave closed ones."""
     for parent, folders, _ in os.walk(root):
         for path in (Path(parent, name) for name in folders):
-            if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+            if not os.path.islink(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
                 with suppress(OSError):
                     path.chmod(0o700)
 

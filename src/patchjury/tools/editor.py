@@ -1,9 +1,9 @@
 import posixpath
 import shlex
 from collections import deque
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from patchjury.core.errors import ToolError
 from patchjury.sandbox.shell import IsDirectoryError, MissingFileError, Sandbox
@@ -27,6 +27,16 @@ class EditorArguments(BaseModel):
     )
     insert_line: int | None = Field(None, description="For insert: the line to add after; 0 is the top.")
     view_range: LineRange | None = Field(None, description="For view: [first, last] line; last may be -1.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_a_misnamed_replacement(cls, given: Any) -> Any:
+        """A missing `new_str` means delete, so text under another name must not be dropped."""
+        if isinstance(given, dict) and given.get("command") == "str_replace":
+            names = {name for name, value in given.items() if value is not None} - {"command", "path", "old_str"}
+            if names and not names & {"new_str", "insert_text"}:
+                raise ValueError(f"the new text goes in new_str, not {min(names)}")
+        return given
 
 
 class Editor(Tool[EditorArguments]):

@@ -32,8 +32,9 @@ class Tested(Verifier):
 
 
 async def gate(grade: Grade, tests: ProjectTests) -> Grade:
-    failure = await tests.new_failure(grade.patch)
-    return replace(grade, accepted=False, breaks_tests=True, notes=(*grade.notes, failure)) if failure else grade
+    broken, note = await tests.check(grade.patch)
+    grade = replace(grade, notes=(*grade.notes, note)) if note else grade
+    return replace(grade, accepted=False, breaks_tests=True) if broken else grade
 
 
 async def rank_unbroken(rank: Callable[[Sequence[Grade]], Awaitable[Ranking]], grades: Sequence[Grade]) -> Ranking:

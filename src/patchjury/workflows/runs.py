@@ -1,7 +1,7 @@
 """`solve`, `pick` and `resume`: the jobs that keep a run folder."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from patchjury.core.errors import InputError, PatchjuryError
 from patchjury.core.events import AttemptChanged, Listener, RunStarted, ignore
 from patchjury.core.result import Result
 from patchjury.core.settings import DEFAULTS, Settings
-from patchjury.core.tasks import together
+from patchjury.core.tasks import both
 from patchjury.models.base import Model
 from patchjury.models.choice import with_models
 from patchjury.sandbox import choose_backend
@@ -111,9 +111,7 @@ async def conduct_with(
     repository = await Repository.open(run.repo)
     roles = (*kind.roles, *(["solver"] if run.command == "solve" else []))
     runs_code = run.command == "solve" or kind.needs_sandbox or bool(run.settings.test)
-    opening = asyncio.ensure_future(_open_case(runtime, run, repository, runs_code, environ, private))
-    await together(list[Awaitable[object]]([runtime.connect(*roles), opening]))
-    case = opening.result()
+    _, case = await both(runtime.connect(*roles), _open_case(runtime, run, repository, runs_code, environ, private))
     if case.workspace:
         runtime.note(f"Sandbox: {case.workspace.description}.")
         await case.workspace.set_up()

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchjury.core.patch import Patch
-from patchjury.core.text import well_formed
+from patchjury.core.text import clip, well_formed
 from patchjury.store.files import open_up
 from patchjury.workspace.git import DIFF, Git, nul_separated
 from patchjury.workspace.privacy import is_untracked_credential
@@ -42,11 +42,12 @@ class Layer:
 async def collect(snapshot: Snapshot, tree: Tree, layer: Layer) -> tuple[Patch, tuple[str, ...]]:
     """The patch, and the by-products left out of it. The sandbox must have ended."""
     skipped = {folder.path for folder in snapshot.lent}
-    written, removed = await asyncio.to_thread(_scan, layer, tree.files, skipped)
+    too_deep: list[str] = []
+    written, removed = await asyncio.to_thread(_scan, layer, tree.files, skipped, too_deep)
     new = [path for path in written if path not in tree.files]
     left_out = await _by_products(snapshot, tree, layer.folder, new) if new else {}
     written = [path for path in written if path not in left_out]
-    listed = tuple(well_formed(name) for name in sorted(set(left_out.values()))[:_LISTED])
+    listed = tuple(well_formed(name) for name in sorted({*left_out.values(), *too_deep})[:_LISTED])
     if not written and not removed:
         return Patch(), listed
     with tempfile.TemporaryDirectory(dir=layer.folder.parent) as scratch:
@@ -72,11 +73,13 @@ def _git_over(snapshot: Snapshot, folder: Path, scratch: Path) -> Git:
     )
 
 
-def _scan(layer: Layer, known: Collection[str], skipped: Collection[str]) -> tuple[list[str], list[str]]:
+def _scan(
+    layer: Layer, known: Collection[str], skipped: Collection[str], too_deep: list[str]
+) -> tuple[list[str], list[str]]:
     """The paths that may have been written, and those that are gone."""
     open_up(layer.folder)
     written, present, covers = [], set(), set()
-    for path, status in _walk(layer.folder, skipped):
+    for path, status in _walk(layer.folder, skipped, too_deep):
         if stat.S_ISDIR(status.st_mode):
             if not layer.copy_of and (path in known or _is_opaque(layer.folder / path)):
                 covers.add(path)
@@ -97,10 +100,13 @@ def _scan(layer: Layer, known: Collection[str], skipped: Collection[str]) -> tup
     return written, [p for p in known if (p in covers or p.startswith(prefixes)) and p not in present] if covers else []
 
 
-def _walk(root: Path, skipped: Collection[str]) -> Iterator[tuple[str, os.stat_result]]:
-    pending = [""]
+def _walk(root: Path, skipped: Collection[str], too_deep: list[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """Folders whose files would have paths too long for the system are added to `too_deep`."""
+    pending, room = [""], os.pathconf(root, "PC_PATH_MAX") - 2 * os.pathconf(root, "PC_NAME_MAX")
     while pending:
-        folder = pending.pop()
+        if len(os.fsencode(root / (folder := pending.pop()))) > room:
+            too_deep.append(clip(folder, 200))
+            continue
         for entry in list(os.scandir(root / folder)):
             if entry.name != ".git" and (path := folder + entry.name) not in skipped:
                 yield path, entry.stat(follow_symlinks=False)
@@ -129,7 +135,7 @@ def _differs(status: os.stat_result, original: str, copied_at_ns: int) -> bool:
 
 async def _by_products(snapshot: Snapshot, tree: Tree, folder: Path, new: list[str]) -> dict[str, str]:
     """Map each new path that does not belong in the patch to the name under which it is listed."""
-    query = ("check-ignore", "--no-index", "-z", "--stdin")
+    query = ("check-ignore", "--no-index", "--verbose", "-z", "--stdin")
     own_rules = Git.private(folder, GIT_DIR=snapshot.folder / ".git", GIT_WORK_TREE=folder)
     # Git refuses the whole list if one path leads through what is a link in the snapshot.
     askable = [p for p in new if not any(str(parent) in tree.files for parent in Path(p).parents)]
@@ -137,11 +143,14 @@ async def _by_products(snapshot: Snapshot, tree: Tree, folder: Path, new: list[s
     ignored: set[str] = set()
     for git in (snapshot.git, own_rules):
         answer = await git.attempt(*query, stdin=nul_separated(f"./{path}" for path in askable))
-        ignored.update(name.removeprefix("./") for name in os.fsdecode(answer.stdout).split("\0"))
+        fields = os.fsdecode(answer.stdout).split("\0")
+        for pattern, name in zip(fields[2::4], fields[3::4], strict=True):
+            # The attempt's own rules come last, and may take a new file back in.
+            (ignored.discard if pattern.startswith("!") else ignored.add)(name.removeprefix("./"))
     left_out = {}
     for path in new:
-        if match := _BY_PRODUCT.match(path):
-            left_out[path] = match[0]
+        if listed_as := _by_product_name(folder, path):
+            left_out[path] = listed_as
         elif path in ignored:
             left_out[path] = next((f"{p}/" for p in reversed(Path(path).parents) if f"{p}/" in ignored), path)
         elif _was_hidden(tree, path) or _is_built(folder / path):
@@ -157,7 +166,12 @@ def _was_hidden(tree: Tree, path: str) -> bool:
 
 def is_by_product(folder: Path, path: str) -> bool:
     """Whether a new file came from building or running, not from writing."""
-    return bool(_BY_PRODUCT.match(path)) or _is_built(folder / path)
+    return bool(_by_product_name(folder, path)) or _is_built(folder / path)
+
+
+def _by_product_name(folder: Path, path: str) -> str | None:
+    environments = (f"{p}/" for p in Path(path).parents[:-1] if os.path.isfile(f"{folder}/{p}/pyvenv.cfg"))
+    return next(environments, None) or (match[0] if (match := _BY_PRODUCT.match(path)) else None)
 
 
 def _is_built(path: Path) -> bool:

@@ -61,8 +61,9 @@ def _tightened(project: Project, table: dict[str, Any], user: Settings) -> Proje
     changes: dict[str, Any] = {
         key: min(getattr(asked, key), getattr(settings, key)) for key in _LIMITS if key in allowed
     }
-    # The user's patterns go last, so that a negation in the repository cannot undo them.
-    changes["exclude"] = tuple(dict.fromkeys(reversed((*asked.exclude, *settings.exclude))))[::-1]
+    # A negation could undo one of the user's patterns, wherever it stood.
+    more = (pattern for pattern in asked.exclude if not pattern.lstrip().startswith("!"))
+    changes["exclude"] = tuple(dict.fromkeys(reversed((*more, *settings.exclude))))[::-1]
     if user.threshold is None and asked.threshold is not None:
         changes["threshold"] = asked.threshold
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):

@@ -1,13 +1,14 @@
 """The user's repository. Only `apply` writes to it."""
 
-import asyncio
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchjury.core.errors import InputError, PatchjuryError
 from patchjury.core.patch import Patch
 from patchjury.core.process import complaint
-from patchjury.workspace.git import Git
+from patchjury.core.tasks import together
+from patchjury.workspace.git import RAW_BYTES, Git
 
 SUBMODULE_MODE = "160000"
 
@@ -67,7 +68,7 @@ class Repository:
             others,
             *([(*others, "--ignored", "--directory")] * ignored),
         ]
-        staged, untracked, *rest = await asyncio.gather(*(git.fields(*query) for query in queries))
+        staged, untracked, *rest = await together(git.fields(*query) for query in queries)
         modes = {line.partition("\t")[2]: line[:6] for line in staged}
         listing.tracked += [prefix + path for path, mode in modes.items() if mode != SUBMODULE_MODE]
         listing.untracked += [prefix + path for path in untracked if not path.endswith("/")]
@@ -81,6 +82,14 @@ class Repository:
         """Apply all of a patch to the working tree, or none of it."""
         options = ("--whitespace=nowarn", "--no-ignore-whitespace")
         result = await self.git.attempt("apply", *options, stdin=patch.data)
+        if result.returncode:
+            # An attempt's patch holds the bytes on disk, which differ from git's under a filter or an encoding.
+            with tempfile.TemporaryDirectory(prefix="patchjury-") as scratch:
+                await Git.private(Path(scratch))("init", "--quiet", "--bare", "--template=")
+                Path(scratch, "info").mkdir()
+                Path(scratch, "info/attributes").write_text(RAW_BYTES)
+                raw = Git.private(self.root, GIT_DIR=Path(scratch), GIT_WORK_TREE=self.root)
+                result = await raw.attempt("apply", *options, stdin=patch.data)
         if result.returncode:
             raise PatchjuryError(
                 f"The patch was not applied, because it conflicts with the working tree: {complaint(result)}"

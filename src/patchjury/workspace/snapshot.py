@@ -9,9 +9,10 @@ from pathlib import Path
 
 from patchjury.core.errors import SetupError
 from patchjury.core.process import complaint, execute
+from patchjury.core.tasks import both
 from patchjury.store.files import remove_tree, write_json
 from patchjury.store.run import MARKER
-from patchjury.workspace.git import Git, nul_separated
+from patchjury.workspace.git import RAW_BYTES, Git, nul_separated
 from patchjury.workspace.privacy import Exclusions, is_credential, is_untracked_credential, may_be_credential
 from patchjury.workspace.repository import Listing, Repository
 
@@ -21,8 +22,6 @@ _COPIED_FILE_BYTES = 200_000_000
 # Compiled Python may be stale, or hold the code of an excluded file.
 _NEVER_COPIED = {"__pycache__", ".mypy_cache", ".ruff_cache", ".pytest_cache"}
 _PACKAGE_FOLDERS = {"node_modules", "site-packages", "vendor", "target", "conda-meta"}
-# Bytes are stored as they are on disk, so that a patch is exact and no filter runs.
-_ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
 # An attempt's view of a file has another inode than the one that was indexed.
 _CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\tlooseCompression = 1\n[gc]\n\tauto = 0\n"
 
@@ -57,7 +56,7 @@ class Snapshot:
         remove_tree(folder)
         folder.mkdir(parents=True)
         git = Git.private(folder)
-        (sources, lent), head = await asyncio.gather(
+        (sources, lent), head = await both(
             _copy_files(repository, exclusions, folder), _start_history(repository, exclusions, git)
         )
         await git("update-index", "--add", "-z", "--stdin", stdin=nul_separated(sources))
@@ -120,7 +119,7 @@ def _present(root: Path, paths: Sequence[str]) -> list[str]:
     for parent in {path.rpartition("/")[0] for path in paths}:
         folder = root / parent
         direct = folder.is_dir() and folder.resolve() == folder
-        names[parent] = {e.name for e in os.scandir(folder) if e.is_file() or e.is_symlink()} if direct else set()
+        names[parent] = {e.name for e in os.scandir(folder) if e.is_symlink() or e.is_file()} if direct else set()
     return [path for path in paths if (parts := path.rpartition("/"))[2] in names[parts[0]]]
 
 
@@ -163,18 +162,19 @@ async def _start_history(repository: Repository, exclusions: Exclusions, git: Gi
     Nothing is shared with the user's `.git`, so no remote, stash, other branch or later commit is there.
     """
     user, dot_git = repository.git, git.folder / ".git"
-    format_name, rules, recent, global_rules = await asyncio.gather(
-        user.line("rev-parse", "--show-object-format"),
-        user.line("rev-parse", "--git-path", "info/exclude"),
-        user.attempt("rev-list", "--first-parent", "--parents", f"--max-count={HISTORY_COMMITS}", "HEAD", "--"),
-        user.attempt("config", "--path", "core.excludesFile"),
+    (format_name, rules), (recent, global_rules) = await both(
+        both(user.line("rev-parse", "--show-object-format"), user.line("rev-parse", "--git-path", "info/exclude")),
+        both(
+            user.attempt("rev-list", "--first-parent", "--parents", f"--max-count={HISTORY_COMMITS}", "HEAD", "--"),
+            user.attempt("config", "--path", "core.excludesFile"),
+        ),
     )
     await git("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={format_name}")
     default_rules = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
     rule_files = (Path(os.fsdecode(global_rules.stdout).strip() or default_rules), repository.root / rules)
     (dot_git / "info").mkdir()
     (dot_git / "info/exclude").write_bytes(b"\n".join(f.read_bytes() for f in rule_files if os.path.isfile(f)))
-    (dot_git / "info/attributes").write_text(_ATTRIBUTES)
+    (dot_git / "info/attributes").write_text(RAW_BYTES)
     with (dot_git / "config").open("a") as config:
         config.write(_CONFIG)
     if recent.returncode or exclusions:
