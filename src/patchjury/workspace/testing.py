@@ -13,7 +13,8 @@ COULD_NOT_RUN = (126, 127)
 _TEST_SECONDS = 1800
 _LOG_BYTES = 8_000_000
 _NEVER_STARTED = re.compile(
-    r"No module named|can't open file|Cannot find module|Missing script|No rule to make|: (command )?not found|no tests ran",
+    r"No module named|can't open file|Cannot find module|Missing script|No rule to make"
+    r"|: (command )?not found|no tests ran",
     re.IGNORECASE,
 )
 # pytest, unittest, cargo, go, TAP, and jest or node's own runner.
