@@ -46,7 +46,11 @@ async def recall(runtime: Runtime, submission: Submission[Any, V], key: str) -> 
 
 async def consult_once(runtime: Runtime, agent: str, role: Role, submission: Submission[Any, V], *more: object) -> V:
     """Like `consult`, but the answer is cached under its first request and whatever `more` it depends on."""
-    key = cache_key(runtime, role, submission, *more)
+    return await consult_under(runtime, agent, role, submission, cache_key(runtime, role, submission, *more))
+
+
+async def consult_under(runtime: Runtime, agent: str, role: Role, submission: Submission[Any, V], key: str) -> V:
+    """`consult_once`, for a caller that has the key already."""
     if (value := await recall(runtime, submission, key)) is None:
         value = await consult(runtime, agent, role, submission, key)
         runtime.cache(submission.name).put(key, submission.handed_in.model_dump(exclude_none=True))

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field, StrictBool
 
-from patchjury.agent.consult import cache_key, consult_once, recall
+from patchjury.agent.consult import cache_key, consult_under, recall
 from patchjury.agent.loop import Role
 from patchjury.agent.runtime import Runtime
 from patchjury.core.errors import ToolError
@@ -95,14 +95,15 @@ class Judge:
     async def _ask(self, name: str, vote: int, text: str) -> list[Verdict]:
         role = Role(self._model, self._instructions, [self._case, Prompt(text)], [], TRIES)
         submission = SubmitVerdicts(self._rubric)
-        if known := await recall(self._runtime, submission, cache_key(self._runtime, role, submission, vote)):
+        key = cache_key(self._runtime, role, submission, vote)
+        if known := await recall(self._runtime, submission, key):
             return known
         # A provider's cache can be read only once some request has written it, so one goes first.
         if self._first_answer and self._runtime.pool[self._model].charges_to_cache:
             await self._first_answer.wait()
         self._first_answer = self._first_answer or asyncio.Event()
         try:
-            return await consult_once(self._runtime, f"judge/{name}", role, submission, vote)
+            return await consult_under(self._runtime, f"judge/{name}", role, submission, key)
         finally:
             self._first_answer.set()
 

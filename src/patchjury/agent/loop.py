@@ -22,6 +22,7 @@ from patchjury.core.transcript import (
     Stop,
     ToolCall,
     ToolSpec,
+    is_step,
     role_of,
     steps_in,
 )
@@ -63,7 +64,7 @@ class Agent:
         self._model = runtime.pool[role.model]
         self._tools = {tool.name: tool for tool in (*role.tools, *filter(None, [role.submission]))}
         self._secrets = secret_values()
-        self._steps = len(steps_in(_since(journal.entries, Stop)))
+        self._steps = steps_in(_since(journal.entries, Stop))
         self._idle_steps = 0
 
     async def run(self) -> str:
@@ -170,7 +171,7 @@ class Agent:
 
     async def _next_reply(self) -> Reply:
         context = self._journal.context
-        last = next((entry for entry in reversed(context) if isinstance(entry, Reply) and not entry.is_summary), None)
+        last = next(filter(is_step, reversed(context)), None)
         if not last:
             return await self._ask(context)
         if last.usage.input_tokens + last.usage.output_tokens < _FULL * (self._model.context_window or math.inf):

@@ -40,7 +40,7 @@ class Runtime:
         limits: Limits | None = None,
     ) -> AsyncIterator["Runtime"]:
         limits = limits or Limits.of(settings, run.charges() if run else ())
-        pool = Pool(settings, lambda text: listener(Note(text)), stand_in=stand_in, limits=limits)
+        pool = Pool(settings, lambda text: listener(Note(text)), limits, stand_in)
         try:
             yield cls(settings, pool, Prompts(settings.prompts), listener, run)
         finally:

@@ -80,6 +80,6 @@ class Solver:
             patch=patch,
             patch_path=run.patch_path(attempt.id) if run and patch else None,
             left_out=left_out,
-            steps=len(steps_in(journal.entries)),
+            steps=steps_in(journal.entries),
             usage=usage_of(journal.entries),
         )

@@ -122,13 +122,17 @@ def role_of(agent: str) -> str:
     return "solver" if role == "attempts" else role
 
 
-def steps_in(entries: Iterable[Entry]) -> list[Reply]:
-    return [entry for entry in entries if isinstance(entry, Reply) and not entry.is_summary]
+def is_step(entry: Entry) -> TypeGuard[Reply]:
+    return isinstance(entry, Reply) and not entry.is_summary
+
+
+def steps_in(entries: Iterable[Entry]) -> int:
+    return sum(map(is_step, entries))
 
 
 def is_sent_back(entry: Entry) -> TypeGuard[Reply]:
     """Whether later requests hold this reply. Providers refuse an empty turn."""
-    return isinstance(entry, Reply) and not entry.is_summary and bool(entry.calls or entry.text.strip())
+    return is_step(entry) and bool(entry.calls or entry.text.strip())
 
 
 def as_log(entries: Iterable[Entry]) -> list[tuple[str, str]]:

@@ -42,12 +42,10 @@ class Pool:
         self,
         settings: Settings,
         note: Callable[[str], None],
-        *,
-        stand_in: Model | None = None,
-        limits: Limits | None = None,
+        limits: Limits,
+        stand_in: Model | None,
     ) -> None:
-        """`stand_in` answers for every model, as the demo's recording does. `limits` are shared with other pools."""
-        limits = limits or Limits.of(settings)
+        """`stand_in` answers for every model, as the demo's recording does. `limits` may be shared with other pools."""
         self.budget = limits.budget
         self.throttle = limits.throttle
         self.stand_in = stand_in

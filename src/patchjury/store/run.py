@@ -172,7 +172,7 @@ class RunFolder:
     def _attempt(self, name: str) -> Attempt:
         if not (saved := self._read(f"attempts/{name}/attempt.json")):
             entries = self.trajectory(f"attempts/{name}")
-            return Attempt(name, "interrupted", steps=len(steps_in(entries)), usage=usage_of(entries))
+            return Attempt(name, "interrupted", steps=steps_in(entries), usage=usage_of(entries))
         path = self.patch_path(name) if self.patch_path(name).exists() else None
         patch = Patch.load(path) if path else Patch()
         return Attempt(

@@ -39,24 +39,26 @@ async def _load(name: str, repository: Repository | None) -> Patch:
     is_folder = os.path.isdir(name)
     if not repository or (os.path.exists(name) and not is_folder):
         return Patch.load(name)
-    head = await repository.commit("HEAD")
+    head, diffs = await repository.commit("HEAD"), await FolderDiffs.open(repository)
     if head and is_folder and os.path.exists(Path(name, ".git")):
-        patch = await _worktree(Path(name).resolve(), repository, head)
+        # All that the worktree holds beyond where it left our branch, committed or not.
+        folder = Path(name).resolve()
+        shared = await _newest_shared_commit(folder, repository)
+        start = await merge_base(repository, head, shared)
+        patch = await diffs.diff(start, folder, shared)
     elif head and (tip := await repository.commit(name)):
-        patch = await diff_commits(repository, await merge_base(repository, head, tip), tip)
+        start = await merge_base(repository, head, tip)
+        patch = await diff_commits(repository, start, tip)
     else:
         raise InputError(f"{name} is not a patch file, a git worktree, or a branch of {repository.root}.")
-    # Our branch may have moved on since the candidate left it.
-    return await (await FolderDiffs.open(repository)).rebase(patch, head)
+    return patch if start == head else await diffs.rebase(patch, head)
 
 
-async def _worktree(folder: Path, repository: Repository, head: str) -> Patch:
-    """All that it holds beyond where it left our branch, committed or not."""
-    # A separate clone has commits that we lack, so go back to the newest one that we have too.
+async def _newest_shared_commit(folder: Path, repository: Repository) -> str:
+    """A separate clone has commits that we lack."""
     history = await Git(folder)("rev-list", "--first-parent", "--max-count=1000", "HEAD", "--")
     known = await repository.git("cat-file", "--batch-check", stdin=history)
     shared = next((line.split()[0] for line in known.decode().splitlines() if " commit " in line), None)
     if not shared:
         raise InputError(f"{folder} shares no history with {repository.root}.")
-    diffs = await FolderDiffs.open(repository)
-    return await diffs.diff(await merge_base(repository, head, shared), folder, shared)
+    return shared

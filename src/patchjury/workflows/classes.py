@@ -77,8 +77,7 @@ async def grade_class(
 
 def _write_feedback(attempt: Attempt, issue: Issue, rubric: Rubric, folder: Path) -> None:
     """Without the author's notes, which give the solution away."""
-    accepted = attempt.accepted
-    own = Result(None, None, issue, (attempt,), accepted=accepted, rubric=Rubric(rubric.items))
+    own = Result(None, None, issue, (attempt,), accepted=attempt.accepted, rubric=Rubric(rubric.items))
     for name, suffix in (("markdown", "md"), ("html", "html")):
         write_report(name, own, folder / f"{attempt.source}.{suffix}")
 

@@ -15,9 +15,9 @@ IDENTITY = {
     for who in ("AUTHOR", "COMMITTER")
     for what, value in (("NAME", "patchjury"), ("EMAIL", "patchjury@localhost"))
 }
-# A standard diff, whatever the user's settings ask for.
 # Attributes under which files are taken as they are on disk, so that a patch is exact and no filter runs.
 RAW_BYTES = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
+# A standard diff, whatever the user's settings ask for.
 DIFF = (
     "--patch",
     "--binary",

@@ -40,7 +40,7 @@ def _add_suite(root: Element, result: Result, attempt: Attempt) -> None:
             _add(case, "failure", text, message=verdict.evidence, type=wording.WEIGHTS[item.weight])
     if not result.rubric:
         case = _add(suite, "testcase", classname="patchjury", name="The patch is accepted", time="0")
-        if not (grade and grade.accepted):
+        if not attempt.accepted:
             _add(case, unjudged, message=notes)
     _add(suite, "system-out", notes)
 

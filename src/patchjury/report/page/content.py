@@ -69,7 +69,7 @@ def _candidate(result: Result, attempt: Attempt, items: Sequence[RubricItem]) ->
         "id": attempt.id,
         "title": attempt.title,
         "standing": wording.standing(attempt),
-        "accepted": bool(grade and grade.accepted),
+        "accepted": attempt.accepted,
         "score": attempt.score,
         "made": "" if attempt.status == "given" else " · ".join(filter(None, made)),
         "axes": [[wording.axis(axis), score] for axis, score in grade.axes.items()] if grade else [],
