@@ -51,7 +51,7 @@ def install(folder, requirement):
     return folder
 
 
-def measure(model, launch, ending):
+def measure(model, launch, ending, *, may_repeat=False):
     def run(attempts, length, delay=0.0):
         arrivals = []
 
@@ -62,12 +62,16 @@ def measure(model, launch, ending):
 
         model.solver = script
         timing = launch(attempts)
-        # Under load, the peer now and then loses an answer and asks again.
-        assert len(arrivals) >= attempts * (length + 1), f"{launch.__name__} made {len(arrivals)} requests"
+        extra = len(arrivals) - attempts * (length + 1)
+        assert extra == 0 or (may_repeat and extra > 0), f"{launch.__name__} made {len(arrivals)} requests"
         return timing, arrivals[0] - timing.started
 
     (short, first), (long, _) = run(1, 0), run(1, 100)
     return first, (long.cpu_seconds - short.cpu_seconds) * 1000 / 100, run(64, 20, 0.2)[0].seconds, long.peak_mb
+
+
+def medians(rounds):
+    return map(statistics.median, zip(*rounds, strict=True))
 
 
 def main(folder):
@@ -85,15 +89,13 @@ def main(folder):
             env = OFFLINE | {"MSWEA_GLOBAL_CONFIG_DIR": str(scratch / "peer")}
             return timed(theirs / "bin/python", "-c", PEER_DRIVER, model.url, k, cwd=repo, env=env)
 
+        submit, our_rounds, their_rounds = bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"), [], []
         # In turns, so that a change in the machine's speed falls on both.
-        submit = bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
-        rounds = [
-            (measure(model, launch_ours, Say("Done.")), measure(model, launch_theirs, submit)) for _ in range(ROUNDS)
-        ]
-    us, peer = (
-        [*map(statistics.median, zip(*results, strict=True)), megabytes_in(folder)]
-        for results, folder in zip(zip(*rounds, strict=True), (ours, theirs), strict=True)
-    )
+        for _ in range(ROUNDS):
+            our_rounds.append(measure(model, launch_ours, Say("Done.")))
+            # Under load, the peer now and then loses an answer and asks again.
+            their_rounds.append(measure(model, launch_theirs, submit, may_repeat=True))
+    us, peer = [*medians(our_rounds), megabytes_in(ours)], [*medians(their_rounds), megabytes_in(theirs)]
     measures = [
         ("Launch to the first request, s", 2),
         ("CPU per step, 100 steps of 2 kB, ms", 3),
