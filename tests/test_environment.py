@@ -163,7 +163,10 @@ def test_only_what_looks_like_a_key_is_masked(attempt, monkeypatch):
 
 def test_a_repository_cannot_undo_an_exclusion_and_no_env_file_is_lent(attempt, repo):
     commit(repo, {"s/k": "private", "patchjury.toml": 'exclude = ["!*", "!s/k"]', ".gitignore": ".env*\n"})
-    write_files(repo, dict.fromkeys((".env~", ".env-local", ".env_prod", ".envs/.production/.django"), "private"))
+    write_files(
+        repo,
+        dict.fromkeys((".env~", ".envrc.sample", ".env-local", ".env_prod", ".envs/.production/.django"), "private"),
+    )
 
     assert attempt(bash("grep -rl private . | wc -l"), exclude=["s/"])[1] == ["0"]
 

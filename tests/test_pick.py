@@ -95,3 +95,10 @@ def test_a_branch_is_merged_onto_a_head_that_has_moved_on(pick, repo):
     assert (result.accepted, state_of(repo)) == (True, before)
     git(repo, "apply", result.winner.patch_path)
     assert (repo / "calc.py").read_text() == "import os\n\n\n" + fixed()["calc.py"]
+
+
+def test_consensus_does_not_take_an_excluded_file_for_a_patch_that_fails_to_apply(repo):
+    readme = "--- a/README.md\n+++ b/README.md\n@@ -1 +1 @@\n-A calculator.\n+An adder.\n"
+    chosen = patchjury.Settings(verifier="consensus", exclude=["README.md"])
+
+    assert patchjury.pick_sync(ISSUE, [patchjury.Patch.parse(fix_diff() + readme)], repo, settings=chosen).accepted

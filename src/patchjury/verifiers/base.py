@@ -12,7 +12,7 @@ from patchjury.core.issue import Issue
 from patchjury.core.patch import Patch
 from patchjury.core.rubric import Rubric, RubricItem
 from patchjury.core.tasks import stop
-from patchjury.workspace.staging import DoesNotApplyError
+from patchjury.workspace.staging import DoesNotApplyError, patched_files
 from patchjury.workspace.tree import Tree
 from patchjury.workspace.workspace import Workspace
 
@@ -95,6 +95,11 @@ class Verifier:
         """For a verifier that has only a score."""
         threshold = self.case.runtime.settings.threshold
         return Grade(patch, score, score >= (default if threshold is None else threshold), notes=notes)
+
+    async def check_applies(self, patch: Patch) -> None:
+        """Raises DoesNotApplyError. Excluded files cannot be read, so they are not tried."""
+        if (tree := self.case.tree) and (files := tuple(f for f in patch.files if not tree.exclusions.covers(f))):
+            await patched_files(tree, Patch(files))
 
     async def grade_anew(self, patch: Patch) -> Grade:
         """Assess a patch that is not empty, remembering nothing."""

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from patchjury.core.grade import Grade
 from patchjury.core.patch import Patch
 from patchjury.verifiers.base import Case, Ranking, Verifier
-from patchjury.workspace.staging import patched_files
 
 # Comparing is quadratic in length, and a patch longer than this is unlike the others anyway.
 _COMPARED_CHARACTERS = 20_000
@@ -20,8 +19,7 @@ class Consensus(Verifier):
         self._pairs: dict[tuple[str, str], float] = {}
 
     async def assess(self, patch: Patch) -> Grade:
-        if self.case.tree:
-            await patched_files(self.case.tree, patch)
+        await self.check_applies(patch)
         return Grade(patch, 1.0, accepted=True)
 
     async def rank(self, grades: Sequence[Grade]) -> Ranking:

@@ -6,7 +6,6 @@ from patchjury.core.grade import Grade
 from patchjury.core.patch import Patch
 from patchjury.verifiers.base import Verifier
 from patchjury.verifiers.consensus import changed_lines, likeness
-from patchjury.workspace.staging import patched_files
 
 
 class Similarity(Verifier):
@@ -24,8 +23,7 @@ class Similarity(Verifier):
         self._reference = changed_lines(reference)
 
     async def assess(self, patch: Patch) -> Grade:
-        assert self.case.tree
-        await patched_files(self.case.tree, patch)
+        await self.check_applies(patch)
         return self.by_threshold(patch, likeness(self._reference, changed_lines(patch)), 0)
 
 

@@ -10,7 +10,7 @@ from patchjury.core.patch import FileChange
 from patchjury.workspace.repository import Repository
 
 _ALWAYS = re.compile(
-    r"\.env(s|rc)?([-._~](?!example$|sample$|template$).*)?|[._]netrc|\.pypirc|\.git-credentials|\.pgpass"
+    r"\.envs?([-._~](?!example$|sample$|template$).*)?|\.envrc([-._~].*)?|[._]netrc|\.pypirc|\.git-credentials|\.pgpass"
     r"|\.dev\.vars|id_(rsa|dsa|ecdsa|ed25519)|credentials(\.toml)?|\.ssh|\.aws|\.gnupg|\.kube",
     re.IGNORECASE,
 )
